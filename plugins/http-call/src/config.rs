@@ -1,0 +1,121 @@
+//! What a rule may write under `config`.
+
+use std::collections::BTreeMap;
+
+use epilogue_sdk::config::{Interval, OneOrMany, is_template};
+use epilogue_sdk::{ConfigError, Value};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::request::Call;
+
+/// One request, and how to tell that it worked.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Step {
+    pub method: String,
+    pub url: String,
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// Text is sent as it is. Anything else is sent as JSON, or as a form if Content-Type says so.
+    pub body: Option<Value>,
+    /// The replies that mean done, in place of 2xx and, for DELETE, 404 and 410.
+    pub done_on: Option<OneOrMany<Expected>>,
+    /// A request that is repeated until it confirms that the thing is gone.
+    pub poll: Option<Poll>,
+    /// How long to wait after a 202 and between polls. The default is 5s.
+    pub interval: Option<Interval>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Poll {
+    /// The default is GET.
+    pub method: Option<String>,
+    /// The default is the step's URL.
+    pub url: Option<String>,
+    /// The default is the step's headers.
+    pub headers: Option<BTreeMap<String, String>>,
+    pub body: Option<Value>,
+    /// The replies that mean gone, in place of 404 and 410.
+    pub done_on: Option<OneOrMany<Expected>>,
+}
+
+/// A reply that means done.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Expected {
+    pub status: OneOrMany<u16>,
+    /// The body must also contain this text.
+    pub body_contains: Option<String>,
+}
+
+/// The checks that hold both before and after templates are expanded.
+pub fn check(steps: &OneOrMany<Step>) -> Result<(), ConfigError> {
+    if steps.is_empty() {
+        return Err(ConfigError::at("", "the list of steps is empty, so nothing would be cleaned up"));
+    }
+    for (at, call, done_on) in calls(steps) {
+        if !is_template(&call.method)
+            && (call.method.is_empty() || !call.method.bytes().all(|b| b.is_ascii_alphabetic()))
+        {
+            return Err(ConfigError::at(format!("{at}/method"), format!("{:?} is not an HTTP method", call.method)));
+        }
+        if !["http://", "https://", "{{"].iter().any(|start| call.url.starts_with(start)) {
+            return Err(ConfigError::at(format!("{at}/url"), "must begin with http:// or https://"));
+        }
+        if let Some(done_on) = done_on {
+            check_done_on(done_on, &format!("{at}/doneOn"))?;
+        }
+    }
+    Ok(())
+}
+
+/// Refuses the templates whose values the host would not escape.
+pub fn check_templates(steps: &OneOrMany<Step>) -> Result<(), ConfigError> {
+    for (at, call, _) in calls(steps) {
+        let after_first_template = call.url.strip_prefix("{{").unwrap_or_default();
+        if is_template(after_first_template) {
+            return Err(ConfigError::at(
+                format!("{at}/url"),
+                "values are percent-encoded only in a URL that begins with http:// or https://; write that part out",
+            ));
+        }
+        if call.is_form() && call.body.and_then(Value::as_str).is_some_and(is_template) {
+            return Err(ConfigError::at(
+                format!("{at}/body"),
+                "a value could add fields to this form; write the body as a mapping, which is encoded for you",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Every request in the config, with its JSON pointer and its `doneOn`.
+fn calls(steps: &OneOrMany<Step>) -> Vec<(String, Call<'_>, Option<&OneOrMany<Expected>>)> {
+    let mut calls = Vec::new();
+    for (index, step) in steps.iter().enumerate() {
+        let at = steps.pointer_to(index);
+        calls.push((at.clone(), Call::of_step(step), step.done_on.as_ref()));
+        if let Some(poll) = &step.poll {
+            calls.push((format!("{at}/poll"), Call::of_poll(step, poll), poll.done_on.as_ref()));
+        }
+    }
+    calls
+}
+
+fn check_done_on(done_on: &OneOrMany<Expected>, at: &str) -> Result<(), ConfigError> {
+    if done_on.is_empty() {
+        return Err(ConfigError::at(at, "is empty, so no reply would ever count as done"));
+    }
+    for (index, expected) in done_on.iter().enumerate() {
+        let at = format!("{at}{}", done_on.pointer_to(index));
+        if expected.status.is_empty() || !expected.status.iter().all(|status| (200..600).contains(status)) {
+            return Err(ConfigError::at(format!("{at}/status"), "must be one or more status codes from 200 to 599"));
+        }
+        if expected.body_contains.as_deref() == Some("") {
+            return Err(ConfigError::at(format!("{at}/bodyContains"), "is empty, which every body would match"));
+        }
+    }
+    Ok(())
+}

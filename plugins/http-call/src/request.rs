@@ -1,0 +1,75 @@
+//! Turns a step or its poll into a request.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use epilogue_sdk::http::{Request, Response, encode};
+use epilogue_sdk::{CallError, Value};
+
+use crate::config::{Poll, Step};
+
+/// A request with its defaults filled in.
+#[derive(Hash)]
+pub struct Call<'a> {
+    pub method: String,
+    pub url: &'a str,
+    pub headers: &'a BTreeMap<String, String>,
+    pub body: Option<&'a Value>,
+}
+
+impl<'a> Call<'a> {
+    pub fn of_step(step: &'a Step) -> Self {
+        Self {
+            method: step.method.to_ascii_uppercase(),
+            url: &step.url,
+            headers: &step.headers,
+            body: step.body.as_ref(),
+        }
+    }
+
+    pub fn of_poll(step: &'a Step, poll: &'a Poll) -> Self {
+        Self {
+            method: poll.method.as_deref().unwrap_or("GET").to_ascii_uppercase(),
+            url: poll.url.as_deref().unwrap_or(&step.url),
+            headers: poll.headers.as_ref().unwrap_or(&step.headers),
+            body: poll.body.as_ref(),
+        }
+    }
+
+    pub fn is_form(&self) -> bool {
+        self.headers.iter().any(|(name, value)| {
+            name.eq_ignore_ascii_case("content-type")
+                && value.to_ascii_lowercase().starts_with("application/x-www-form-urlencoded")
+        })
+    }
+
+    pub fn send(&self, idempotency_key: Option<&str>) -> Result<Response, CallError> {
+        let mut request = Request::new(&self.method, self.url);
+        if let Some(key) = idempotency_key {
+            request = request.header("Idempotency-Key", key);
+        }
+        request = match self.body {
+            None => request,
+            Some(Value::String(text)) => request.body(text.as_str()),
+            Some(Value::Object(fields)) if self.is_form() => {
+                let pairs: Vec<_> = fields.iter().map(|(name, value)| form_pair(name, value)).collect();
+                request.body(pairs.join("&"))
+            }
+            Some(json) => request.json(json),
+        };
+        self.headers.iter().fold(request, |request, (name, value)| request.header(name, value)).send()
+    }
+}
+
+impl fmt::Display for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Reasons are public on the object, and queries often carry keys.
+        let (address, _query) = self.url.split_once('?').unwrap_or((self.url, ""));
+        write!(f, "{} {address}", self.method)
+    }
+}
+
+fn form_pair(name: &str, value: &Value) -> String {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    format!("{}={}", encode(name), encode(&text))
+}

@@ -1,0 +1,134 @@
+//! What a reply means. `None` is done.
+
+use std::time::Duration;
+
+use epilogue_sdk::Outcome;
+use epilogue_sdk::http::Response;
+
+use crate::config::{Expected, Poll, Step};
+
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Why a step is not finished.
+#[derive(Debug, PartialEq)]
+pub enum Hold {
+    Wait(Duration),
+    Retry(Option<Duration>),
+    Stall,
+}
+
+impl Hold {
+    pub fn outcome(self, reason: String) -> Outcome {
+        match self {
+            Self::Wait(delay) => Outcome::wait(delay, reason),
+            Self::Retry(not_before) => Outcome::retry_after(not_before, reason),
+            Self::Stall => Outcome::stalled(reason),
+        }
+    }
+}
+
+pub fn of_request(step: &Step, reply: &Response) -> Option<Hold> {
+    let accepted = reply.status == 202;
+    let done = match &step.done_on {
+        Some(done_on) => is_expected(done_on, reply),
+        None => (reply.is_success() && !accepted) || (step.method.eq_ignore_ascii_case("DELETE") && is_gone(reply)),
+    };
+    (!done).then(|| hold(step, reply, accepted))
+}
+
+pub fn of_poll(step: &Step, poll: &Poll, reply: &Response) -> Option<Hold> {
+    let done = poll.done_on.as_ref().map_or(is_gone(reply), |done_on| is_expected(done_on, reply));
+    (!done).then(|| hold(step, reply, reply.is_success()))
+}
+
+fn hold(step: &Step, reply: &Response, under_way: bool) -> Hold {
+    if under_way {
+        let interval = step.interval.map_or(DEFAULT_INTERVAL, |interval| interval.0);
+        Hold::Wait(reply.retry_after().unwrap_or_default().max(interval))
+    } else if matches!(reply.status, 408 | 429 | 500..=599) {
+        Hold::Retry(reply.retry_after())
+    } else {
+        Hold::Stall
+    }
+}
+
+fn is_gone(reply: &Response) -> bool {
+    matches!(reply.status, 404 | 410)
+}
+
+fn is_expected(done_on: &[Expected], reply: &Response) -> bool {
+    done_on.iter().any(|expected| {
+        expected.status.contains(&reply.status)
+            && expected.body_contains.as_ref().is_none_or(|text| reply.text().contains(text))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use epilogue_sdk::{Value, json};
+    use serde::Deserialize;
+
+    use super::*;
+
+    const WAIT: Option<Hold> = Some(Hold::Wait(DEFAULT_INTERVAL));
+    const RETRY: Option<Hold> = Some(Hold::Retry(None));
+    const STALL: Option<Hold> = Some(Hold::Stall);
+
+    fn step(mut config: Value) -> Step {
+        config["url"] = json!("http://backend.invalid/");
+        Step::deserialize(config).unwrap()
+    }
+
+    fn reply(status: u16, body: &str) -> Response {
+        Response { status, headers: Vec::new(), body: body.into() }
+    }
+
+    #[test]
+    fn default_verdicts() {
+        #[rustfmt::skip]
+        let cases = [
+            ("DELETE", 200, None), ("DELETE", 204, None), ("delete", 404, None), ("DELETE", 410, None),
+            ("POST", 201, None), ("POST", 404, STALL), ("GET", 410, STALL),
+            ("DELETE", 202, WAIT),
+            ("DELETE", 408, RETRY), ("DELETE", 429, RETRY), ("DELETE", 500, RETRY), ("POST", 503, RETRY),
+            ("DELETE", 302, STALL), ("DELETE", 400, STALL), ("DELETE", 401, STALL), ("DELETE", 409, STALL),
+        ];
+        for (method, status, expected) in cases {
+            assert_eq!(of_request(&step(json!({"method": method})), &reply(status, "")), expected, "{method} {status}");
+        }
+    }
+
+    #[test]
+    fn done_on_replaces_the_defaults() {
+        let step = step(
+            json!({"method": "DELETE", "doneOn": [{"status": [202]}, {"status": 500, "bodyContains": "not found"}]}),
+        );
+        for (status, body, expected) in [
+            (202, "", None),
+            (500, "key not found", None),
+            (500, "busy", RETRY),
+            (200, "not found", STALL),
+            (404, "", STALL),
+        ] {
+            assert_eq!(of_request(&step, &reply(status, body)), expected, "{status} {body}");
+        }
+    }
+
+    #[test]
+    fn a_poll_waits_while_the_thing_is_there() {
+        let step = step(json!({"method": "DELETE", "poll": {}}));
+        for (status, expected) in [(200, WAIT), (404, None), (410, None), (503, RETRY), (403, STALL)] {
+            assert_eq!(of_poll(&step, step.poll.as_ref().unwrap(), &reply(status, "")), expected, "{status}");
+        }
+    }
+
+    #[test]
+    fn retry_after_lengthens_waits_and_retries() {
+        let step = step(json!({"method": "DELETE"}));
+        let with_header =
+            |status| Response { headers: vec![("retry-after".into(), "120".into())], ..reply(status, "") };
+        let two_minutes = Duration::from_secs(120);
+        assert_eq!(of_request(&step, &with_header(429)), Some(Hold::Retry(Some(two_minutes))));
+        assert_eq!(of_request(&step, &with_header(202)), Some(Hold::Wait(two_minutes)));
+    }
+}
