@@ -1,0 +1,233 @@
+//! What no grant allows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use json_patch::PatchOperation;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::cluster::Kind;
+use crate::object::{Object, api_group};
+use crate::rule::{Reserved, names};
+use crate::sandbox::{CallError, ErrorKind};
+
+/// Names an object that a plugin wants to reach.
+#[derive(PartialEq)]
+pub struct Address<'a> {
+    pub group: &'a str,
+    pub kind: &'a str,
+    pub namespace: Option<&'a str>,
+    pub name: &'a str,
+}
+
+impl<'a> Address<'a> {
+    fn of(object: &'a Object) -> Self {
+        Self {
+            group: api_group(object.api_version()),
+            kind: object.kind(),
+            namespace: object.namespace(),
+            name: object.name(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Guard {
+    /// The target, as the plugin may see it.
+    pub target: Arc<Object>,
+    reserved: Arc<Reserved>,
+    host_namespace: String,
+}
+
+impl Guard {
+    pub fn new(target: Arc<Object>, reserved: Arc<Reserved>, host_namespace: &str) -> Self {
+        let mut guard = Self { target, reserved, host_namespace: host_namespace.to_owned() };
+        if guard.is_injected_secret(&Address::of(&guard.target)) {
+            let mut json = guard.target.json().clone();
+            json["data"] = json!({});
+            // `kubectl apply` and its kin copy the data into annotations.
+            json["metadata"]["annotations"] = json!({});
+            guard.target = Arc::new(Object::new(json));
+        }
+        guard
+    }
+
+    pub fn check_address(&self, address: &Address<'_>) -> Result<(), CallError> {
+        let Address { kind, namespace, name, .. } = address;
+        let namespace = namespace.unwrap_or_default();
+        if self.is_injected_secret(address) {
+            return Err(refusal(&format!("touch Secret {namespace}/{name}, which a rule injects")));
+        }
+        // The host's own ConfigMaps and Leases: its state, and the rules that hold these very grants.
+        let is_host_state = matches!((address.group, *kind), ("", "ConfigMap") | ("coordination.k8s.io", "Lease"))
+            && namespace == self.host_namespace
+            && (*name == "epilogue" || name.starts_with("epilogue-"));
+        if is_host_state {
+            return Err(refusal(&format!("touch {kind} {namespace}/{name}, whose name is reserved for the host")));
+        }
+        Ok(())
+    }
+
+    pub fn check_delete(&self, address: &Address<'_>, uid: &str) -> Result<(), CallError> {
+        if uid == self.target.uid() || *address == Address::of(&self.target) {
+            return Err(refusal("delete its own target"));
+        }
+        if (address.group, address.kind, address.name) == ("", "Namespace", self.host_namespace.as_str()) {
+            return Err(refusal("delete the host's namespace"));
+        }
+        Ok(())
+    }
+
+    pub fn check_change(&self, before: &Value, after: &Value) -> Result<(), CallError> {
+        if self.ours(before) == self.ours(after) {
+            Ok(())
+        } else {
+            Err(refusal("change Epilogue's finalizers or annotations"))
+        }
+    }
+
+    /// Tries a patch on a copy of the object, and ties it to that version so that the trial holds.
+    pub fn pin_patch(&self, mut patch: Value, current: &Value) -> Result<Value, CallError> {
+        let api_error = |status, message: String| CallError { kind: ErrorKind::Api, status: Some(status), message };
+        let mut trial = current.clone();
+        if patch.is_array() {
+            let operations = Vec::<PatchOperation>::deserialize(&patch)
+                .map_err(|error| CallError::invalid(format!("bad patch: {error}")))?;
+            // These can grow or deepen the object without bound, and the trial runs in the host.
+            if operations.iter().any(|operation| matches!(operation, PatchOperation::Copy(_) | PatchOperation::Move(_)))
+            {
+                return Err(CallError::invalid(
+                    "a patch that changes finalizers or all annotations may not use copy or move",
+                ));
+            }
+            json_patch::patch(&mut trial, &operations).map_err(|error| api_error(422, error.to_string()))?;
+        } else {
+            json_patch::merge(&mut trial, &patch);
+        }
+        self.check_change(current, &trial)?;
+
+        let version = &current["metadata"]["resourceVersion"];
+        if trial["metadata"]["resourceVersion"] != *version {
+            return Err(api_error(409, "the object's resourceVersion is not the one in the patch".to_owned()));
+        }
+        match &mut patch {
+            Value::Array(operations) => {
+                operations.push(json!({"op": "add", "path": "/metadata/resourceVersion", "value": version}))
+            }
+            merge => merge["metadata"]["resourceVersion"] = version.clone(),
+        }
+        Ok(patch)
+    }
+
+    /// Leaves injected Secrets out of a list.
+    pub fn filter_page(&self, kind: &Kind, page: String) -> serde_json::Result<String> {
+        if (kind.group(), kind.name.kind.as_str()) != ("", "Secret") {
+            return Ok(page);
+        }
+        let mut page: Value = serde_json::from_str(&page)?;
+        if let Some(items) = page.get_mut("items").and_then(Value::as_array_mut) {
+            items.retain(|item| {
+                let field = |name| item["metadata"][name].as_str().unwrap_or_default();
+                !self.reserved.has_secret(field("namespace"), field("name"), &self.host_namespace)
+            });
+        }
+        serde_json::to_string(&page)
+    }
+
+    fn is_injected_secret(&self, address: &Address<'_>) -> bool {
+        (address.group, address.kind) == ("", "Secret")
+            && self.reserved.has_secret(address.namespace.unwrap_or_default(), address.name, &self.host_namespace)
+    }
+
+    fn ours<'a>(&self, object: &'a Value) -> (Vec<&'a str>, BTreeMap<&'a String, &'a Value>) {
+        let finalizers = object["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+        (
+            finalizers.filter(|name| self.reserved.has_finalizer(name)).collect(),
+            annotations.filter(|(key, _)| names::is_ours(key)).collect(),
+        )
+    }
+}
+
+/// Whether a patch has to go through [`Guard::pin_patch`], which costs a read.
+pub fn may_touch_ours(patch: &Value) -> bool {
+    if let Some(operations) = patch.as_array() {
+        let is_risky = |path: &Value| {
+            let steps: Vec<_> = path.as_str().unwrap_or_default().splitn(5, '/').collect();
+            match steps.as_slice() {
+                ["", "metadata", "annotations", key, ..] => names::is_ours(&key.replace("~1", "/")),
+                ["", "metadata", field, ..] => ["annotations", "finalizers", ""].contains(field),
+                ["", top, ..] => ["metadata", ""].contains(top),
+                _ => true,
+            }
+        };
+        return operations
+            .iter()
+            .any(|operation| is_risky(&operation["path"]) || operation.get("from").is_some_and(is_risky));
+    }
+    let touches_annotations =
+        |annotations: &Value| annotations.as_object().is_none_or(|all| all.keys().any(|key| names::is_ours(key)));
+    patch.get("metadata").is_some_and(|metadata| {
+        !metadata.is_object()
+            || metadata.get("finalizers").is_some()
+            || metadata.get("annotations").is_some_and(touches_annotations)
+    })
+}
+
+fn refusal(what: &str) -> CallError {
+    CallError::denied(format!("whatever its grants, a plugin may not {what}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn try_patch(patch: Value) -> Result<Value, CallError> {
+        let current = json!({"metadata": {
+            "resourceVersion": "7",
+            "finalizers": ["example.com/other", "epilogue.dev/a"],
+            "annotations": {"status.epilogue.dev/a": "{}", "note": "x"},
+        }});
+        let guard = Guard::new(Arc::new(Object::new(current.clone())), Arc::default(), "host");
+        if may_touch_ours(&patch) { guard.pin_patch(patch, &current) } else { Ok(patch) }
+    }
+
+    #[test]
+    fn no_form_of_patch_reaches_our_entries() {
+        for patch in [
+            json!({"metadata": null}),
+            json!({"metadata": {"finalizers": null}}),
+            json!({"metadata": {"finalizers": ["example.com/other"]}}),
+            json!({"metadata": {"annotations": null}}),
+            json!({"metadata": {"annotations": {"skip.epilogue.dev/a": "why"}}}),
+            json!([{"op": "remove", "path": "/metadata/finalizers/1"}]),
+            json!([{"op": "add", "path": "/metadata/finalizers/-", "value": "epilogue.dev/b"}]),
+            json!([{"op": "remove", "path": "/metadata/annotations/status.epilogue.dev~1a"}]),
+            json!([{"op": "move", "from": "/metadata/finalizers", "path": "/spec"}]),
+            json!([{"op": "copy", "from": "/metadata/annotations/note", "path": "/metadata/annotations/skip.epilogue.dev~1a"}]),
+            json!([{"op": "replace", "path": "", "value": {}}]),
+            json!([{"op": "remove", "path": "x/metadata/finalizers"}]),
+        ] {
+            assert!(try_patch(patch.clone()).is_err(), "{patch}");
+        }
+    }
+
+    #[test]
+    fn other_finalizers_may_change_at_the_version_that_was_tried() {
+        let merged = try_patch(json!({"metadata": {"finalizers": ["epilogue.dev/a"]}})).unwrap();
+        assert_eq!(merged, json!({"metadata": {"finalizers": ["epilogue.dev/a"], "resourceVersion": "7"}}));
+        let operations = try_patch(json!([{"op": "remove", "path": "/metadata/finalizers/0"}])).unwrap();
+        assert_eq!(operations[1], json!({"op": "add", "path": "/metadata/resourceVersion", "value": "7"}));
+        let stale = try_patch(json!({"metadata": {"finalizers": ["epilogue.dev/a"], "resourceVersion": "8"}}));
+        assert_eq!(stale.unwrap_err().status, Some(409));
+    }
+
+    #[test]
+    fn ordinary_patches_need_no_read() {
+        assert!(!may_touch_ours(&json!({"metadata": {"annotations": {"note": null}, "labels": null}, "spec": {}})));
+        assert!(!may_touch_ours(
+            &json!([{"op": "remove", "path": "/metadata/annotations/note"}, {"op": "remove", "path": "/data"}])
+        ));
+    }
+}

@@ -1,0 +1,130 @@
+//! A plugin's HTTP request: checked against the grants, given its credentials, and sent.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use url::Url;
+
+use super::clients::Trust;
+use super::credentials::Injection;
+use super::redact::Redactor;
+use super::{Backends, Granted, MAX_REPLY_BYTES};
+use crate::rule::grant::{HttpGrant, check_header_name};
+use crate::rule::url_scope;
+use crate::sandbox::{CallError, ErrorKind, HttpRequest, HttpResponse};
+use crate::text;
+
+const MAX_HEADERS: usize = 100;
+
+pub async fn send(granted: &Granted, request: HttpRequest) -> Result<HttpResponse, CallError> {
+    let request = Checked::new(request)?;
+    let grant = granted.permits.http(&request.method, &request.url).map_err(CallError::denied)?;
+    let backends = &granted.backends;
+    let client = client(backends, grant, &request.url).await.map_err(CallError::unavailable)?;
+
+    let started = Instant::now();
+    let injection = backends.credentials.injection(grant, None).await.map_err(CallError::unavailable)?;
+    let response = request.send(&client, &injection).await?;
+    // A Secret that was rotated a moment ago must not stall the cleanup.
+    if [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].map(u16::from).contains(&response.status)
+        && let Ok(fresh) = backends.credentials.injection(grant, Some(started)).await
+        && fresh.headers != injection.headers
+    {
+        return request.send(&client, &fresh).await;
+    }
+    Ok(response)
+}
+
+async fn client(backends: &Backends, grant: &HttpGrant, url: &Url) -> Result<reqwest::Client, String> {
+    backends.clients.get(match &grant.ca_file {
+        _ if url.scheme() == "http" => Trust::Nobody,
+        Some(path) => Trust::Pem(backends.credentials.file(path).await?),
+        None => Trust::System,
+    })
+}
+
+/// A request that is well-formed, and means the same to us as to any server.
+struct Checked {
+    method: Method,
+    url: Url,
+    headers: HeaderMap,
+    body: Bytes,
+    timeout: Option<Duration>,
+}
+
+impl Checked {
+    fn new(request: HttpRequest) -> Result<Self, CallError> {
+        let method = Method::try_from(request.method.as_str()).map_err(|_| {
+            CallError::invalid(format!("{:?} is not an HTTP method", text::printable(&request.method, 40)))
+        })?;
+        let url = url_scope::parse_strictly(&request.url).map_err(CallError::denied)?;
+        if request.headers.len() > MAX_HEADERS {
+            return Err(CallError::invalid(format!("a request may have at most {MAX_HEADERS} headers")));
+        }
+        let mut headers = HeaderMap::new();
+        for (name, value) in request.headers {
+            let name = check_header_name(&name).map_err(CallError::denied)?;
+            let value = HeaderValue::try_from(value).map_err(|_| {
+                CallError::invalid(format!("the value of header {name} has a line break or another control character"))
+            })?;
+            headers.append(name, value);
+        }
+        if request.body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(&method) {
+            // hyper leaves it out, and some servers answer 411.
+            headers.insert(CONTENT_LENGTH, HeaderValue::from(0));
+        }
+        let timeout = request.timeout_ms.map(|millis| Duration::from_millis(millis.into()));
+        Ok(Self { method, url, headers, body: request.body.into(), timeout })
+    }
+
+    async fn send(&self, client: &reqwest::Client, injection: &Injection) -> Result<HttpResponse, CallError> {
+        let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
+        request.headers_mut().clone_from(&self.headers);
+        request.headers_mut().extend(injection.headers.clone());
+        *request.body_mut() = (!self.body.is_empty()).then(|| self.body.clone().into());
+        *request.timeout_mut() = self.timeout;
+
+        let mut response = client.execute(request).await.map_err(|error| self.failed(error))?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.failed(error))? {
+            if body.len() + chunk.len() > MAX_REPLY_BYTES {
+                let message =
+                    format!("the reply to {} is over the limit of {} MiB", self.summary(), MAX_REPLY_BYTES >> 20);
+                return Err(CallError::new(ErrorKind::TooLarge, message));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(HttpResponse {
+            status: response.status().as_u16(),
+            headers: reply_headers(response.headers(), &injection.redactor),
+            body: injection.redactor.clean(body),
+        })
+    }
+
+    fn failed(&self, error: reqwest::Error) -> CallError {
+        let error = error.without_url();
+        let root = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source()).last();
+        CallError::unavailable(format!("{} failed: {}", self.summary(), root.unwrap_or(&error)))
+    }
+
+    /// Without the query: this ends up on the object, and queries often carry keys.
+    fn summary(&self) -> String {
+        format!("{} {}", self.method, &self.url[..url::Position::AfterPath])
+    }
+}
+
+fn reply_headers(headers: &HeaderMap, redactor: &Redactor) -> Vec<(String, String)> {
+    let text = |value: &HeaderValue| String::from_utf8_lossy(&redactor.clean(value.as_bytes().to_vec())).into_owned();
+    let pair = |(name, value)| {
+        let seconds = (name == RETRY_AFTER).then(|| seconds_until(value)).flatten();
+        (http::HeaderName::to_string(name), seconds.map_or_else(|| text(value), |seconds| seconds.to_string()))
+    };
+    headers.iter().map(pair).collect()
+}
+
+fn seconds_until(date: &HeaderValue) -> Option<i64> {
+    let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date.as_bytes()).ok()?;
+    Some((time.as_second() - jiff::Timestamp::now().as_second()).max(0))
+}

@@ -1,0 +1,218 @@
+//! A plugin's Kubernetes call: checked against the grants and the guard, and sent.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::guard::{self, Address};
+use super::{Granted, MAX_REPLY_BYTES};
+use crate::cluster::{ApiError, Depth, Kind, KindName, Request};
+use crate::rule::grant::Access;
+use crate::rule::names;
+use crate::sandbox::{CallError, Collection, ErrorKind, KubeCall};
+use crate::text;
+
+/// The API server's own limit. It also bounds what parsing may take of the host's memory.
+const MAX_REQUEST_BYTES: usize = 3 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct GetOptions {
+    #[serde(default)]
+    metadata_only: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct ListOptions {
+    label_selector: String,
+    field_selector: String,
+    r#continue: String,
+    limit: Option<u32>,
+    metadata_only: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CreateOptions {}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PatchOptions {
+    subresource: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct DeleteOptions {
+    propagation_policy: Option<String>,
+    grace_period_seconds: Option<u32>,
+    resource_version: Option<String>,
+}
+
+pub async fn call(
+    granted: &Granted,
+    collection: Collection,
+    call: KubeCall,
+    options: &str,
+) -> Result<String, CallError> {
+    let Collection { api_version, kind, namespace } = collection;
+    if !names::is_api_version(&api_version) || !names::is_name(&kind) {
+        return Err(CallError::invalid(text::line(format!(
+            "{api_version:?} and {kind:?} are not an API version and a kind"
+        ))));
+    }
+    let kind = granted.backends.cluster.kind(&KindName { api_version, kind }).await?;
+    let namespace = namespace.filter(|_| kind.namespaced);
+    match &namespace {
+        Some(name) if !names::is_dns_label(name) => {
+            return Err(CallError::invalid(text::line(format!("{name:?} is not a namespace"))));
+        }
+        None if kind.namespaced && !matches!(call, KubeCall::List) => {
+            return Err(CallError::invalid(format!("{} is namespaced, and the call names no namespace", kind.name)));
+        }
+        _ => {}
+    }
+    let api = Api { granted, kind: &kind, namespace: namespace.as_deref() };
+    match call {
+        KubeCall::Get { name } => api.get(&name, parse("options", options)?).await,
+        KubeCall::List => api.list(parse("options", options)?).await,
+        KubeCall::Create { object } => api.create(parse("object", &object)?, parse("options", options)?).await,
+        KubeCall::Patch { name, patch } => api.patch(&name, parse("patch", &patch)?, parse("options", options)?).await,
+        KubeCall::Delete { name, uid } => api.delete(&name, &uid, parse("options", options)?).await,
+    }
+}
+
+struct Api<'a> {
+    granted: &'a Granted,
+    kind: &'a Kind,
+    namespace: Option<&'a str>,
+}
+
+impl Api<'_> {
+    async fn get(&self, name: &str, options: GetOptions) -> Result<String, CallError> {
+        let path = self.admit("get", name, None)?;
+        self.send(Request::get(path).depth(depth(options.metadata_only))).await
+    }
+
+    async fn list(&self, options: ListOptions) -> Result<String, CallError> {
+        // As in RBAC, a grant with resourceNames covers a list that selects one of them.
+        let name = options.field_selector.strip_prefix("metadata.name=");
+        self.permit("list", &self.kind.plural, name)?;
+        let limit = options.limit.unwrap_or(100);
+        if !(1..=1000).contains(&limit) {
+            return Err(CallError::invalid("a list's limit must be from 1 to 1000"));
+        }
+        let request = Request::list(self.kind.collection_path(self.namespace), depth(options.metadata_only))
+            .query("labelSelector", &options.label_selector)
+            .query("fieldSelector", &options.field_selector)
+            .query("continue", &options.r#continue)
+            .query("limit", &limit.to_string());
+        let page = self.send(request).await?;
+        self.granted.guard.filter_page(self.kind, page).map_err(|error| ApiError::from(error).into())
+    }
+
+    async fn create(
+        &self,
+        mut object: serde_json::Map<String, Value>,
+        CreateOptions {}: CreateOptions,
+    ) -> Result<String, CallError> {
+        object.entry("apiVersion").or_insert(self.kind.name.api_version.as_str().into());
+        object.entry("kind").or_insert(self.kind.name.kind.as_str().into());
+        let object = Value::Object(object);
+        let name = object["metadata"]["name"].as_str().filter(|name| !name.is_empty());
+        self.permit("create", &self.kind.plural, name)?;
+        let name_or_prefix = name.or(object["metadata"]["generateName"].as_str()).unwrap_or_default();
+        self.granted.guard.check_address(&self.address(name_or_prefix))?;
+        self.granted.guard.check_change(&Value::Null, &object)?;
+        self.send(Request::create(self.kind.collection_path(self.namespace), &object)).await
+    }
+
+    async fn patch(&self, name: &str, mut patch: Value, options: PatchOptions) -> Result<String, CallError> {
+        if !patch.is_object() && !patch.is_array() {
+            return Err(CallError::invalid("a patch is a JSON object or a JSON array"));
+        }
+        let path = self.admit("patch", name, options.subresource.as_deref())?;
+        if guard::may_touch_ours(&patch) {
+            let current = parse_reply(&self.send(Request::get(path.clone())).await?)?;
+            patch = self.granted.guard.pin_patch(patch, &current)?;
+        }
+        self.send(Request::patch(path, &patch)).await
+    }
+
+    async fn delete(&self, name: &str, uid: &str, options: DeleteOptions) -> Result<String, CallError> {
+        if uid.is_empty() {
+            return Err(CallError::invalid("a delete needs the object's UID"));
+        }
+        let path = self.admit("delete", name, None)?;
+        self.granted.guard.check_delete(&self.address(name), uid)?;
+        let body = json!({
+            "preconditions": {"uid": uid, "resourceVersion": options.resource_version},
+            // Some kinds, Jobs among them, orphan their dependents by default.
+            "propagationPolicy": options.propagation_policy.as_deref().unwrap_or("Background"),
+            "gracePeriodSeconds": options.grace_period_seconds,
+        });
+        self.send(Request::delete(path, &body)).await
+    }
+
+    /// Checks a call on one existing object, and returns its path.
+    fn admit(&self, verb: &str, name: &str, subresource: Option<&str>) -> Result<String, CallError> {
+        // An empty name would turn a delete into one of the whole collection.
+        if ["", ".", ".."].contains(&name) || name.contains(['/', '%']) || name.len() > 1024 {
+            return Err(CallError::invalid(text::line(format!("{name:?} is not an object's name"))));
+        }
+        let suffix = match subresource {
+            None => String::new(),
+            Some(name @ ("status" | "scale")) => format!("/{name}"),
+            Some(_) => return Err(CallError::invalid("the only subresources are status and scale")),
+        };
+        self.permit(verb, &format!("{}{suffix}", self.kind.plural), Some(name))?;
+        self.granted.guard.check_address(&self.address(name))?;
+        Ok(self.kind.object_path(self.namespace, name) + &suffix)
+    }
+
+    fn permit(&self, verb: &str, resource: &str, name: Option<&str>) -> Result<(), CallError> {
+        let access = Access { verb, group: self.kind.group(), resource, namespace: self.namespace, name };
+        self.granted.permits.kubernetes(&access).map_err(CallError::denied)
+    }
+
+    fn address<'a>(&'a self, name: &'a str) -> Address<'a> {
+        Address { group: self.kind.group(), kind: &self.kind.name.kind, namespace: self.namespace, name }
+    }
+
+    async fn send(&self, request: Request) -> Result<String, CallError> {
+        let cluster = &self.granted.backends.cluster;
+        let reply = cluster.send(request.reply_limit(MAX_REPLY_BYTES)).await;
+        if let Err(ApiError::NotServed(_)) = reply {
+            cluster.forget_kind(&self.kind.name);
+        }
+        Ok(String::from_utf8_lossy(&reply?).into_owned())
+    }
+}
+
+fn depth(metadata_only: bool) -> Depth {
+    if metadata_only { Depth::Metadata } else { Depth::Full }
+}
+
+fn parse<T: DeserializeOwned>(what: &str, json: &str) -> Result<T, CallError> {
+    if json.len() > MAX_REQUEST_BYTES {
+        return Err(CallError::invalid(format!("the {what} is over the limit of {} MiB", MAX_REQUEST_BYTES >> 20)));
+    }
+    serde_json::from_str(json).map_err(|error| CallError::invalid(text::line(format!("bad {what}: {error}"))))
+}
+
+fn parse_reply(json: &str) -> Result<Value, ApiError> {
+    Ok(serde_json::from_str(json)?)
+}
+
+impl From<ApiError> for CallError {
+    fn from(error: ApiError) -> Self {
+        let (kind, status) = match &error {
+            ApiError::Refused { code, .. } => (ErrorKind::Api, Some(code.as_u16())),
+            ApiError::NotServed(_) => (ErrorKind::UnknownKind, None),
+            ApiError::Unreachable(_) => (ErrorKind::Unavailable, None),
+            ApiError::TooLarge(_) => (ErrorKind::TooLarge, None),
+        };
+        Self { kind, status, message: error.to_string() }
+    }
+}

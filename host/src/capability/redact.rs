@@ -1,0 +1,64 @@
+//! Keeps an injected credential out of a reply that quotes it.
+
+use memchr::memmem;
+
+use crate::text::url_encoded;
+
+const MASK: &[u8] = b"[redacted]";
+/// Anything shorter turns up in replies by chance, and masking it would garble them.
+const SHORTEST: usize = 6;
+
+#[derive(Default)]
+pub struct Redactor(Vec<String>);
+
+impl Redactor {
+    /// Hides the text as it is, and as JSON or a URL would quote it.
+    pub fn hide(&mut self, secret: &str) {
+        // In `Bearer abc`, a server may well quote only the token.
+        let token = secret.rsplit(' ').next().unwrap_or(secret);
+        for text in [secret, token].into_iter().filter(|text| text.len() >= SHORTEST) {
+            let quoted = serde_json::Value::from(text).to_string();
+            let in_json = &quoted[1..quoted.len() - 1];
+            for form in
+                [text.to_owned(), in_json.to_owned(), in_json.replace('/', "\\/"), url_encoded(text).to_string()]
+            {
+                if !self.0.contains(&form) {
+                    self.0.push(form);
+                }
+            }
+        }
+    }
+
+    pub fn clean(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+        for secret in &self.0 {
+            let (mut cleaned, mut copied) = (Vec::new(), 0);
+            for found in memmem::find_iter(&bytes, secret) {
+                cleaned.extend_from_slice(&bytes[copied..found]);
+                cleaned.extend_from_slice(MASK);
+                copied = found + secret.len();
+            }
+            if copied > 0 {
+                cleaned.extend_from_slice(&bytes[copied..]);
+                bytes = cleaned;
+            }
+        }
+        bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoted_credentials_are_masked_and_short_words_are_not() {
+        let mut redactor = Redactor::default();
+        redactor.hide("Bearer a/b+c\"d=");
+        redactor.hide("admin");
+        let reply = br#"admin Bearer a/b+c"d= a/b+c\"d= a\/b+c\"d= ?t=a%2Fb%2Bc%22d%3D"#;
+        assert_eq!(
+            String::from_utf8(redactor.clean(reply.to_vec())).unwrap(),
+            "admin [redacted] [redacted] [redacted] ?t=[redacted]"
+        );
+    }
+}

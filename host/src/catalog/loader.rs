@@ -1,0 +1,195 @@
+//! Builds each catalog from a listing and from the catalog before it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::listing::Listing;
+use super::plugins::{Plugins, Unavailable};
+use super::{Catalog, Cleaner, LoadedRule};
+use crate::rule::{self, ConfigTemplate, Diagnostic, Problem, Rule, Standing, Templates, conform};
+use crate::sandbox::{Pace, Plugin, Sandbox};
+
+#[derive(Default)]
+pub struct Report {
+    pub faults: Vec<Diagnostic>,
+    pub notices: Vec<Diagnostic>,
+    /// The rules that run on in their last good version.
+    pub kept: BTreeSet<String>,
+}
+
+pub struct Loader {
+    plugins: Plugins,
+    previous: Arc<Catalog>,
+    /// The file in which each rule was last seen, which a rename changes though the rule does not.
+    files: BTreeMap<String, String>,
+}
+
+impl Loader {
+    pub fn new(sandbox: Arc<Sandbox>, bundled_dir: Option<PathBuf>) -> Self {
+        Self { plugins: Plugins::new(sandbox, bundled_dir), previous: Arc::default(), files: BTreeMap::new() }
+    }
+
+    pub async fn load(&mut self, listing: &Listing) -> (Arc<Catalog>, Report) {
+        let mut report = Report::default();
+        let written = self.read_rules(listing, &mut report);
+        let wanted = written.values().map(|rule| rule.plugin.as_str()).collect();
+        report.faults.extend(self.plugins.refresh(listing, wanted).await);
+
+        let mut rules = BTreeMap::new();
+        for (name, rule) in written {
+            rules.insert(name, self.bind(rule, &mut report).await);
+        }
+        self.settle_collisions(&mut rules, &mut report);
+
+        let mut reserved = self.previous.reserved.as_ref().clone();
+        rules.values().for_each(|loaded| reserved.add(&loaded.rule));
+        self.files.retain(|name, _| rules.contains_key(name));
+        self.previous = Arc::new(Catalog { rules, reserved: Arc::new(reserved) });
+        (self.previous.clone(), report)
+    }
+
+    /// Every rule as it is written now, or as it last was if its text is in doubt.
+    fn read_rules(&mut self, listing: &Listing, report: &mut Report) -> BTreeMap<String, Rule> {
+        let mut definitions: BTreeMap<String, Vec<Rule>> = BTreeMap::new();
+        let mut in_doubt = BTreeSet::new();
+        for (file_name, content) in &listing.rules {
+            let mut file = content.as_ref().map_or_else(
+                |why| rule::RuleFile {
+                    faults: vec![Diagnostic::new(file_name, None, why)],
+                    ..rule::RuleFile::default()
+                },
+                |content| rule::read_file(file_name, &content.bytes),
+            );
+            // A writer that has truncated the file and then stalled leaves it like this.
+            let is_blank = content.as_ref().is_ok_and(|content| content.bytes.trim_ascii().is_empty());
+            if is_blank {
+                file.notices.push(Diagnostic::new(
+                    file_name,
+                    None,
+                    "is empty; to remove a file's rules, delete the file",
+                ));
+            }
+            if is_blank || !file.faults.is_empty() {
+                in_doubt.extend(self.files.iter().filter(|(_, file)| *file == file_name).map(|(name, _)| name.clone()));
+            }
+            in_doubt.extend(file.refused);
+            report.faults.extend(file.faults);
+            report.notices.extend(file.notices);
+            file.rules.into_iter().for_each(|rule| definitions.entry(rule.name.clone()).or_default().push(rule));
+        }
+
+        let mut rules = BTreeMap::new();
+        for (name, mut definitions) in definitions {
+            if let [first, others @ ..] = definitions.as_slice()
+                && !others.is_empty()
+            {
+                let message = format!("{name} is already defined at {}", first.origin.place("/metadata/name"));
+                report
+                    .faults
+                    .extend(others.iter().map(|other| other.origin.locate(&Problem::new("/metadata/name", &message))));
+                in_doubt.insert(name);
+            } else if let Some(rule) = definitions.pop() {
+                self.files.insert(name.clone(), rule.origin.file.clone());
+                rules.insert(name, rule);
+            }
+        }
+        for name in in_doubt {
+            if let (Some(previous), false) = (self.previous.rules.get(&name), rules.contains_key(&name)) {
+                report.kept.insert(name.clone());
+                rules.insert(name, previous.rule.clone());
+            }
+        }
+        rules
+    }
+
+    /// Joins a rule to its plugin. If that fails, the last good pair stays, or else the rule only holds.
+    async fn bind(&self, mut rule: Rule, report: &mut Report) -> Arc<LoadedRule> {
+        let previous = self.previous.rules.get(&rule.name);
+        let unchanged = previous.filter(|previous| previous.rule.source == rule.source);
+        let plugin = self.plugins.get(&rule.plugin);
+        let has_vanished = matches!(plugin, Err(Unavailable::Missing(_)))
+            && previous.is_some_and(|previous| previous.rule.plugin == rule.plugin);
+        let cleaner = match (plugin, unchanged) {
+            (Ok(plugin), Some(unchanged)) if unchanged.plugin_digest() == Some(&plugin.digest) => {
+                return unchanged.clone();
+            }
+            (Ok(plugin), _) => cleaner(&rule, plugin).await,
+            (Err(Unavailable::Missing(why) | Unavailable::Broken(why)), _) => {
+                Err(vec![Problem::new("/spec/plugin", why)])
+            }
+        };
+        let cleaner = cleaner.map_err(|problems| {
+            let faults: Vec<_> = problems.iter().map(|problem| rule.origin.locate(problem)).collect();
+            let first = faults.first().map(Diagnostic::to_string).unwrap_or_default();
+            report.faults.extend(faults);
+            first
+        });
+        rule.standing = match (&cleaner, previous) {
+            (Ok(_), _) => Standing::Working,
+            (Err(_), Some(previous)) if previous.cleaner.is_ok() && !has_vanished => {
+                report.kept.insert(rule.name);
+                return previous.clone();
+            }
+            (Err(why), Some(previous)) if unchanged.is_some() && previous.cleaner.as_ref().err() == Some(why) => {
+                return previous.clone();
+            }
+            (Err(_), Some(previous)) if unchanged.is_some() && previous.rule.standing != Standing::Refused => {
+                Standing::Lapsed
+            }
+            (Err(_), _) => Standing::Refused,
+        };
+        Arc::new(LoadedRule { rule, cleaner, pace: Pace::default() })
+    }
+
+    /// Of two rules that claim one finalizer entry, whichever changed goes back to what it was.
+    fn settle_collisions(&self, rules: &mut BTreeMap<String, Arc<LoadedRule>>, report: &mut Report) {
+        // The previous catalog has no collision, so this ends.
+        loop {
+            let is_new = |loaded: &&Arc<LoadedRule>| {
+                let previous = self.previous.rules.get(&loaded.rule.name);
+                previous.is_none_or(|previous| previous.rule.source != loaded.rule.source)
+            };
+            let mut refused = Vec::new();
+            for LoadedRule { rule, .. } in rules.values().filter(is_new).map(Arc::as_ref) {
+                let Some(other) =
+                    rules.values().find(|other| other.rule.name != rule.name && other.rule.collides_with(rule))
+                else {
+                    continue;
+                };
+                let message = format!(
+                    "rule {} at {} uses {} too, and their kinds and namespaces can overlap",
+                    other.rule.name,
+                    other.rule.origin.place("/metadata/name"),
+                    rule.finalizer
+                );
+                report.faults.push(rule.origin.locate(&Problem::new("/spec/finalizer/name", message)));
+                refused.push(rule.name.clone());
+            }
+            if refused.is_empty() {
+                return;
+            }
+            for name in refused {
+                rules.remove(&name);
+                if let Some(previous) = self.previous.rules.get(&name) {
+                    report.kept.insert(name.clone());
+                    rules.insert(name, previous.clone());
+                }
+            }
+        }
+    }
+}
+
+async fn cleaner(rule: &Rule, plugin: Arc<Plugin>) -> Result<Cleaner, Vec<Problem>> {
+    const AT: &str = "/spec/config";
+    let mut config = rule.config.clone();
+    let conformed = conform(&mut config, &plugin.description.config_schema, Templates::Pending, &rule.origin, AT);
+    if !conformed.problems.is_empty() {
+        return Err(conformed.problems);
+    }
+    let placed = |problem: Problem| vec![problem.under(AT)];
+    if !conformed.deferred {
+        plugin.check(&config, rule.limits.memory).await.map_err(placed)?;
+    }
+    Ok(Cleaner { config: ConfigTemplate::parse(&config).map_err(placed)?, plugin })
+}

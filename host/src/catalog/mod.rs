@@ -1,0 +1,42 @@
+//! From a directory to an immutable snapshot of rules that are ready to run.
+
+mod listing;
+mod loader;
+mod plugins;
+mod reload;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use listing::{Content, Listing, is_plugin};
+pub use loader::Loader;
+pub use reload::Reloader;
+
+use crate::rule::{ConfigTemplate, Reserved, Rule};
+use crate::sandbox::{Pace, Plugin};
+
+#[derive(Default)]
+pub struct Catalog {
+    /// By name. A rule keeps its `Arc` from one catalog to the next unless it or its plugin changed.
+    pub rules: BTreeMap<String, Arc<LoadedRule>>,
+    pub reserved: Arc<Reserved>,
+}
+
+pub struct LoadedRule {
+    pub rule: Rule,
+    /// Without a cleaner, the rule holds its objects and gives this as the reason.
+    pub cleaner: Result<Cleaner, String>,
+    pub pace: Pace,
+}
+
+/// A plugin, with a config that it accepts.
+pub struct Cleaner {
+    pub plugin: Arc<Plugin>,
+    pub config: ConfigTemplate,
+}
+
+impl LoadedRule {
+    pub fn plugin_digest(&self) -> Option<&str> {
+        self.cleaner.as_ref().ok().map(|cleaner| cleaner.plugin.digest.as_str())
+    }
+}

@@ -1,0 +1,115 @@
+//! Follows the plugin directory, and publishes a catalog for each settled change.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::sync::{Notify, watch};
+use tracing::{error, info, trace, warn};
+
+use super::Catalog;
+use super::listing::{Listing, Stamp};
+use super::loader::{Loader, Report};
+
+/// The gap between the two reads that have to agree.
+const SETTLE: Duration = Duration::from_millis(100);
+
+pub struct Reloader {
+    directory: PathBuf,
+    loader: Loader,
+    events: Arc<Notify>,
+    watcher: Option<RecommendedWatcher>,
+    stamp: Option<Stamp>,
+    digests: Option<Vec<(String, Result<String, String>)>>,
+}
+
+impl Reloader {
+    /// Loads the first catalog. Only a directory that cannot be read is an error.
+    pub async fn start(directory: PathBuf, loader: Loader) -> Result<(Self, Arc<Catalog>)> {
+        let mut reloader =
+            Self { directory, loader, events: Arc::default(), watcher: None, stamp: None, digests: None };
+        let catalog = reloader
+            .reload()
+            .await
+            .with_context(|| format!("cannot read the plugin directory {}", reloader.directory.display()))?;
+        if reloader.watcher.is_none() {
+            warn!("file notifications are not available; changes will be found by polling");
+        }
+        Ok((reloader, catalog.unwrap_or_default()))
+    }
+
+    pub async fn run(mut self, poll_interval: Duration, catalogs: watch::Sender<Arc<Catalog>>) {
+        let mut failing = false;
+        loop {
+            let notified = tokio::time::timeout(poll_interval, self.events.notified()).await.is_ok();
+            if !notified && !failing && self.on_disk(Stamp::take).await.ok() == self.stamp {
+                trace!("polled the plugin directory; nothing changed");
+                continue;
+            }
+            let reloaded = self.reload().await;
+            match &reloaded {
+                Ok(Some(catalog)) => _ = catalogs.send_replace(catalog.clone()),
+                Err(error) if !failing => error!(%error, "cannot read the plugin directory; the loaded rules stay"),
+                Ok(None) | Err(_) => {}
+            }
+            failing = reloaded.is_err();
+        }
+    }
+
+    /// `None` if the files hold what they held before.
+    async fn reload(&mut self) -> io::Result<Option<Arc<Catalog>>> {
+        // Watch anew each time, since the directory itself may have been replaced.
+        self.watcher = watch_directory(&self.directory, self.events.clone()).ok();
+        let listing = self.settled_listing().await?;
+        let digests = Some(listing.digests());
+        if digests == self.digests {
+            return Ok(None);
+        }
+        self.digests = digests;
+        let (catalog, report) = self.loader.load(&listing).await;
+        log(&catalog, &report);
+        Ok(Some(catalog))
+    }
+
+    async fn settled_listing(&mut self) -> io::Result<Listing> {
+        let read = |directory: &Path| Ok((Stamp::take(directory)?, Listing::read(directory)?));
+        let mut earlier = self.on_disk(read).await;
+        loop {
+            tokio::time::sleep(SETTLE).await;
+            match (earlier, self.on_disk(read).await) {
+                (Ok((_, before)), Ok((stamp, listing))) if before == listing => {
+                    self.stamp = Some(stamp);
+                    return Ok(listing);
+                }
+                (Err(_), Err(error)) => return Err(error),
+                (_, later) => earlier = later,
+            }
+        }
+    }
+
+    async fn on_disk<T: Send + 'static>(&self, read: fn(&Path) -> io::Result<T>) -> io::Result<T> {
+        let directory = self.directory.clone();
+        tokio::task::spawn_blocking(move || read(&directory)).await?
+    }
+}
+
+fn watch_directory(directory: &Path, events: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
+    // By default our own reads would count as events.
+    let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
+    let mut watcher = RecommendedWatcher::new(move |_| events.notify_one(), config)?;
+    watcher.watch(directory, RecursiveMode::NonRecursive)?;
+    Ok(watcher)
+}
+
+fn log(catalog: &Catalog, report: &Report) {
+    report.faults.iter().for_each(|fault| error!("{fault}"));
+    report.notices.iter().for_each(|notice| info!("{notice}"));
+    for rule in &report.kept {
+        warn!(rule, "the last good version of this rule stays in use");
+    }
+    let rules = catalog.rules.keys().map(String::as_str).collect::<Vec<_>>().join(",");
+    info!(rules, faults = report.faults.len(), "loaded the plugin directory");
+}

@@ -1,0 +1,168 @@
+//! `epilogue check`
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+
+use super::Bundled;
+use crate::catalog::{Content, Listing, LoadedRule, is_plugin};
+use crate::rule::Diagnostic;
+use crate::sandbox::{Description, Sandbox};
+use crate::text;
+
+#[derive(Args)]
+pub struct Options {
+    /// A plugin directory, one rule file, or one .wasm file
+    path: PathBuf,
+
+    /// How the result is written
+    #[arg(short, long, value_enum, default_value_t = Output::Text)]
+    output: Output,
+
+    #[command(flatten)]
+    bundled: Bundled,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
+#[derive(Default, Serialize)]
+struct Findings {
+    rules: Vec<RuleSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    plugin: Option<PluginSummary>,
+    faults: Vec<Diagnostic>,
+    notices: Vec<Diagnostic>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RuleSummary {
+    name: String,
+    file: String,
+    /// As `Kind` or `Kind.group`.
+    kinds: Vec<String>,
+    plugin: String,
+    plugin_digest: String,
+    finalizer: String,
+    adds_finalizer: bool,
+}
+
+#[derive(Serialize)]
+struct PluginSummary {
+    digest: String,
+    bytes: usize,
+    #[serde(flatten)]
+    description: Description,
+}
+
+pub async fn execute(options: Options) -> Result<ExitCode> {
+    let path = &options.path;
+    let findings = if is_plugin(path) && !path.is_dir() {
+        check_plugin(path).await?
+    } else {
+        check_rules(path, &options.bundled).await?
+    };
+    let printed = match options.output {
+        Output::Json => serde_json::to_string_pretty(&findings)? + "\n",
+        Output::Text => {
+            findings.notices.iter().for_each(|notice| eprintln!("note: {notice}"));
+            findings.faults.iter().for_each(|fault| eprintln!("error: {fault}"));
+            findings.plugin.as_ref().map_or_else(|| rule_table(&findings.rules), plugin_text)
+        }
+    };
+    // `epilogue check | head` is no failure.
+    _ = std::io::stdout().write_all(printed.as_bytes());
+    Ok(if findings.faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn check_rules(path: &Path, bundled: &Bundled) -> Result<Findings> {
+    let listing = if path.is_file() { Listing::around(path) } else { Listing::read(path) };
+    let listing = listing.with_context(|| format!("cannot read {}", path.display()))?;
+    let (catalog, report) = bundled.loader()?.load(&listing).await;
+    let rules: Vec<_> = catalog.rules.values().filter_map(|loaded| summarize(loaded)).collect();
+    let mut faults = report.faults;
+    if rules.is_empty() && faults.is_empty() {
+        let message = "has no rules; they go in *.yaml, *.yml or *.json files, and subfolders are not read";
+        faults.push(Diagnostic::new(&path.to_string_lossy(), None, message));
+    }
+    Ok(Findings { rules, plugin: None, faults, notices: report.notices })
+}
+
+async fn check_plugin(path: &Path) -> Result<Findings> {
+    let sandbox = Arc::new(Sandbox::new()?);
+    let load = async {
+        let Content { bytes, digest } = Content::read_plugin(path)?;
+        let plugin = sandbox.load(bytes.clone(), digest).await.map_err(|error| format!("{error:#}"))?;
+        Ok::<_, String>(PluginSummary { digest: plugin.digest, bytes: bytes.len(), description: plugin.description })
+    };
+    Ok(match load.await {
+        Ok(plugin) => Findings { plugin: Some(plugin), ..Findings::default() },
+        Err(why) => {
+            Findings { faults: vec![Diagnostic::new(&path.to_string_lossy(), None, why)], ..Findings::default() }
+        }
+    })
+}
+
+fn summarize(loaded: &LoadedRule) -> Option<RuleSummary> {
+    let rule = &loaded.rule;
+    let mut kinds: Vec<_> = (rule.matches.iter())
+        .map(|entry| {
+            entry.api_version.split_once('/').map_or(entry.kind.clone(), |(group, _)| format!("{}.{group}", entry.kind))
+        })
+        .collect();
+    kinds.dedup();
+    Some(RuleSummary {
+        name: rule.name.clone(),
+        file: text::line(&rule.origin.file),
+        kinds,
+        plugin: rule.plugin.clone(),
+        plugin_digest: loaded.plugin_digest()?.to_owned(),
+        finalizer: rule.finalizer.clone(),
+        adds_finalizer: rule.adds_finalizer,
+    })
+}
+
+fn rule_table(rules: &[RuleSummary]) -> String {
+    if rules.is_empty() {
+        return String::new();
+    }
+    let row = |rule: &RuleSummary| {
+        let finalizer = format!("{}{}", rule.finalizer, if rule.adds_finalizer { "" } else { " (not added)" });
+        [rule.name.clone(), rule.kinds.join(","), rule.plugin.clone(), finalizer, rule.file.clone()]
+    };
+    let header = ["RULE", "KINDS", "PLUGIN", "FINALIZER", "FILE"].map(str::to_owned);
+    let rows: Vec<_> = std::iter::once(header).chain(rules.iter().map(row)).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or_default() + 3;
+    let line = |row: &[String; 5]| {
+        let cells: String = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+fn plugin_text(PluginSummary { digest, bytes, description }: &PluginSummary) -> String {
+    let kubernetes = description.needs.kubernetes.iter().map(|need| {
+        let resource = format!("{}.{}", need.resource, need.api_group);
+        format!("{} {}", need.verbs.join(","), resource.trim_end_matches('.'))
+    });
+    let needs: Vec<_> = description.needs.http.then(|| "HTTP".to_owned()).into_iter().chain(kubernetes).collect();
+    let fields = [
+        ("Name:", description.name.clone()),
+        ("Version:", description.version.clone()),
+        ("Description:", description.description.clone()),
+        ("Needs:", if needs.is_empty() { "nothing".to_owned() } else { needs.join("; ") }),
+        ("Config:", "-o json prints its schema".to_owned()),
+        ("Size:", format!("{bytes} bytes")),
+        ("Digest:", digest.clone()),
+    ];
+    fields.iter().map(|(label, value)| format!("{label:14}{}\n", text::line(value))).collect()
+}

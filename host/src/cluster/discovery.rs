@@ -1,0 +1,98 @@
+//! Finds where a kind is served. It asks only for that kind's group, so a broken API elsewhere
+//! does no harm.
+
+use std::fmt;
+use std::sync::{Arc, PoisonError};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
+use serde_json::Value;
+
+use super::{ApiError, Cluster, Request};
+use crate::object::{Identity, Object, api_group};
+use crate::text::{self, url_encoded};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct KindName {
+    pub api_version: String,
+    pub kind: String,
+}
+
+impl KindName {
+    fn root(&self) -> String {
+        let prefix = if self.api_version.contains('/') { "apis" } else { "api" };
+        format!("/{prefix}/{}", self.api_version)
+    }
+}
+
+impl fmt::Display for KindName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {}", text::line(&self.kind), self.api_version)
+    }
+}
+
+#[derive(Debug)]
+pub struct Kind {
+    pub name: KindName,
+    pub plural: String,
+    pub namespaced: bool,
+}
+
+impl Kind {
+    pub fn group(&self) -> &str {
+        api_group(&self.name.api_version)
+    }
+
+    pub fn collection_path(&self, namespace: Option<&str>) -> String {
+        match namespace {
+            Some(namespace) => format!("{}/namespaces/{}/{}", self.name.root(), url_encoded(namespace), self.plural),
+            None => format!("{}/{}", self.name.root(), self.plural),
+        }
+    }
+
+    pub fn object_path(&self, namespace: Option<&str>, name: &str) -> String {
+        format!("{}/{}", self.collection_path(namespace), url_encoded(name))
+    }
+
+    pub(super) fn path_of(&self, target: &Identity) -> String {
+        self.object_path(target.namespace.as_deref(), &target.name)
+    }
+
+    /// List items and metadata-only objects do not say what kind they are.
+    pub(super) fn object(&self, mut json: Value) -> Result<Object, ApiError> {
+        if !json["metadata"]["uid"].is_string() {
+            return Err(ApiError::Unreachable("unreadable reply: an object has no UID".to_owned()));
+        }
+        json["apiVersion"] = self.name.api_version.as_str().into();
+        json["kind"] = self.name.kind.as_str().into();
+        Ok(Object::new(json))
+    }
+}
+
+impl Cluster {
+    /// `name.api_version` must already be known to be well-formed.
+    pub async fn kind(&self, name: &KindName) -> Result<Arc<Kind>, ApiError> {
+        if let Some(kind) = self.kinds.lock().unwrap_or_else(PoisonError::into_inner).get(name) {
+            return Ok(kind.clone());
+        }
+        let resources = match self.send(Request::get(name.root())).await {
+            Err(ApiError::NotServed(_)) => Vec::new(),
+            reply => serde_json::from_slice::<APIResourceList>(&reply?)?.resources,
+        };
+        let served = || resources.iter().filter(|resource| !resource.name.contains('/'));
+        let Some(resource) = served().find(|resource| resource.kind == name.kind) else {
+            let nearest = text::nearest(&name.kind, served().map(|resource| resource.kind.as_str()));
+            let hint =
+                nearest.map_or("is its CRD installed?".to_owned(), |nearest| format!("the nearest there is {nearest}"));
+            return Err(ApiError::NotServed(format!("the cluster does not serve {name}; {hint}")));
+        };
+        let kind =
+            Arc::new(Kind { name: name.clone(), plural: resource.name.clone(), namespaced: resource.namespaced });
+        self.kinds.lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone(), kind.clone());
+        Ok(kind)
+    }
+
+    /// Call after [`ApiError::NotServed`]: the kind may come back under another plural or scope.
+    pub fn forget_kind(&self, name: &KindName) {
+        self.kinds.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
+    }
+}

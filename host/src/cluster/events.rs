@@ -1,0 +1,65 @@
+//! Kubernetes Events about a target.
+
+use std::sync::{Arc, LazyLock};
+
+use serde_json::json;
+
+use super::{ApiError, Cluster, Kind, Request};
+use crate::object::Identity;
+use crate::text::{self, url_encoded};
+
+static INSTANCE: LazyLock<String> = LazyLock::new(|| {
+    let pod = std::env::var("HOSTNAME").ok().filter(|name| !name.is_empty());
+    pod.map_or("epilogue".to_owned(), |name| text::printable(&name, 128))
+});
+
+#[derive(Debug)]
+pub struct Event {
+    pub kind: Arc<Kind>,
+    pub target: Identity,
+    pub warning: bool,
+    pub reason: &'static str,
+    pub note: String,
+}
+
+impl Cluster {
+    /// Puts an Event where `kubectl describe` finds it.
+    pub async fn announce(&self, event: &Event) -> Result<(), ApiError> {
+        let namespace = event.target.namespace.as_deref();
+        self.create_event(event, namespace.unwrap_or("default"), namespace).await
+    }
+
+    /// Puts an Event in the host's namespace, which outlives the target's.
+    pub async fn record(&self, event: &Event) -> Result<(), ApiError> {
+        // The API server keeps Events about objects with no namespace in `default` and `kube-system`.
+        let namespace = event.target.namespace.as_deref().unwrap_or(&self.host_namespace);
+        self.create_event(event, &self.host_namespace, Some(namespace)).await
+    }
+
+    async fn create_event(
+        &self,
+        event: &Event,
+        namespace: &str,
+        target_namespace: Option<&str>,
+    ) -> Result<(), ApiError> {
+        let body = json!({
+            "metadata": {"name": format!("epilogue.{:032x}", fastrand::u128(..))},
+            "eventTime": format!("{:.6}", jiff::Timestamp::now()),
+            "type": if event.warning { "Warning" } else { "Normal" },
+            "action": "Finalize",
+            "reason": event.reason,
+            "note": text::line(&event.note),
+            "reportingController": "epilogue.dev/host",
+            "reportingInstance": *INSTANCE,
+            "regarding": {
+                "apiVersion": event.kind.name.api_version,
+                "kind": event.kind.name.kind,
+                "namespace": target_namespace,
+                "name": event.target.name,
+                "uid": event.target.uid,
+            },
+        });
+        let path = format!("/apis/events.k8s.io/v1/namespaces/{}/events", url_encoded(namespace));
+        self.send(Request::create(path, &body)).await.map(drop)
+    }
+}

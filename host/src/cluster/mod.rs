@@ -1,0 +1,74 @@
+//! Everything that talks to the API server.
+
+mod discovery;
+mod error;
+mod events;
+mod patch;
+mod request;
+mod watch;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+
+pub use discovery::{Kind, KindName};
+pub use error::ApiError;
+pub use events::Event;
+pub use patch::FinalizerPatch;
+pub use request::{Depth, Request};
+pub use watch::{Change, Watch};
+
+use crate::object::{Identity, Object};
+
+pub struct Cluster {
+    client: Client,
+    host_namespace: String,
+    kinds: Mutex<HashMap<KindName, Arc<Kind>>>,
+}
+
+impl Cluster {
+    /// Reads the configuration as kubectl would, else from inside the pod. Sends nothing yet.
+    pub async fn connect(
+        kubeconfig: Option<&Path>,
+        context: Option<String>,
+        host_namespace: Option<String>,
+    ) -> Result<Self> {
+        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+        let named = options.context.is_some() || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+        let mut config = match kubeconfig {
+            Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            // A broken KUBECONFIG must not fall back to some other cluster.
+            None if named => Config::from_kubeconfig(&options).await?,
+            None => Config::infer().await.context("no cluster is configured; set KUBECONFIG or pass --kubeconfig")?,
+        };
+        // The client's own retries last minutes and repeat any verb. Our callers back off instead.
+        config.default_retry = false;
+        config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(USER_AGENT)));
+        let host_namespace = host_namespace.unwrap_or_else(|| config.default_namespace.clone());
+        tracing::info!(server = %config.cluster_url, host_namespace, "using cluster");
+        Ok(Self { client: Client::try_from(config)?, host_namespace, kinds: Mutex::default() })
+    }
+
+    /// Where credentials are by default, and where let-gos are recorded.
+    pub fn host_namespace(&self) -> &str {
+        &self.host_namespace
+    }
+
+    /// A live read of whatever now has the target's name, or `None` if nothing has.
+    pub async fn read(&self, kind: &Kind, target: &Identity) -> Result<Option<Object>, ApiError> {
+        match self.send_for_object(kind, Request::get(kind.path_of(target))).await {
+            Err(error) if error.is_gone() => Ok(None),
+            read => read.map(Some),
+        }
+    }
+
+    async fn send_for_object(&self, kind: &Kind, request: Request) -> Result<Object, ApiError> {
+        kind.object(serde_json::from_slice(&self.send(request).await?)?)
+    }
+}
+
+pub const USER_AGENT: &str = concat!("epilogue/", env!("CARGO_PKG_VERSION"));

@@ -1,0 +1,91 @@
+//! The only writes that the host makes to a target.
+
+use serde_json::{Value, json};
+
+use super::{ApiError, Cluster, Depth, Kind, Request};
+use crate::object::{Identity, Object};
+
+/// A change to our finalizer entries that fails unless the object is as we saw it.
+///
+/// It always tests the UID, so it cannot land on a successor of the same name.
+#[derive(Debug, Clone, PartialEq)]
+pub struct FinalizerPatch {
+    pub target: Identity,
+    add: Vec<String>,
+    remove: Vec<String>,
+    seen: Vec<String>,
+    resource_version: Option<String>,
+    drop_annotation: Option<String>,
+}
+
+impl FinalizerPatch {
+    /// For a live object. A removal also tests the resource version: if a deletion began in the
+    /// meantime, it would skip the cleanup.
+    pub fn edit(object: &Object, add: Vec<String>, remove: Vec<String>) -> Self {
+        let resource_version = (!remove.is_empty()).then(|| object.resource_version().to_owned());
+        let seen = object.finalizers().map(str::to_owned).collect();
+        Self { target: object.identity(), add, remove, seen, resource_version, drop_annotation: None }
+    }
+
+    /// For a deleting object. It takes the status annotation along.
+    pub fn release(object: &Object, finalizer: &str, status_annotation: String) -> Self {
+        let drop_annotation = object.annotation(&status_annotation).is_some().then_some(status_annotation);
+        Self { resource_version: None, drop_annotation, ..Self::edit(object, Vec::new(), vec![finalizer.to_owned()]) }
+    }
+
+    pub fn adds(&self) -> &[String] {
+        &self.add
+    }
+
+    fn operations(&self) -> Value {
+        const LIST: &str = "/metadata/finalizers";
+        let test = |path: &str, value: Value| json!({"op": "test", "path": path, "value": value});
+        let remove = |path: &str| json!({"op": "remove", "path": path});
+        let mut operations = vec![test("/metadata/uid", json!(self.target.uid))];
+        operations
+            .extend(self.resource_version.iter().map(|version| test("/metadata/resourceVersion", json!(version))));
+        if self.add.is_empty() {
+            // From the back, so that the indices hold. Changes behind our entry do not get in the way.
+            for (index, name) in self.seen.iter().enumerate().rev().filter(|(_, name)| self.remove.contains(name)) {
+                let entry = format!("{LIST}/{index}");
+                operations.extend([test(&entry, json!(name)), remove(&entry)]);
+            }
+        } else {
+            let wanted: Vec<_> = self.seen.iter().filter(|name| !self.remove.contains(name)).chain(&self.add).collect();
+            // The API server takes a test for null to mean that the list is absent.
+            operations.push(test(LIST, if self.seen.is_empty() { Value::Null } else { json!(self.seen) }));
+            operations.push(json!({"op": "add", "path": LIST, "value": wanted}));
+        }
+        operations.extend(
+            self.drop_annotation.iter().map(|key| remove(&format!("/metadata/annotations/{}", key.replace('/', "~1")))),
+        );
+        operations.into()
+    }
+}
+
+impl Cluster {
+    pub async fn patch_finalizers(&self, kind: &Kind, patch: &FinalizerPatch) -> Result<(), ApiError> {
+        let request = Request::patch(kind.path_of(&patch.target), &patch.operations()).depth(Depth::Metadata);
+        let stored = self.send_for_object(kind, request).await?;
+        if patch.add.iter().all(|name| stored.has_finalizer(name))
+            && !patch.remove.iter().any(|name| stored.has_finalizer(name))
+        {
+            return Ok(());
+        }
+        let message = "the change to the finalizers was undone, most likely by a mutating admission webhook".to_owned();
+        Err(ApiError::Refused { code: http::StatusCode::OK, message })
+    }
+
+    /// Sets an annotation, or removes it, and returns the object's metadata as it is afterwards.
+    pub async fn annotate(
+        &self,
+        kind: &Kind,
+        target: &Identity,
+        key: &str,
+        value: Option<&str>,
+    ) -> Result<Object, ApiError> {
+        // A UID cannot change, so naming it makes the patch fail on a successor.
+        let patch = json!({"metadata": {"uid": target.uid, "annotations": {key: value}}});
+        self.send_for_object(kind, Request::patch(kind.path_of(target), &patch).depth(Depth::Metadata)).await
+    }
+}

@@ -1,0 +1,133 @@
+//! One request, with a deadline and a bound on its reply.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Method;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use kube::client::Body;
+use serde_json::Value;
+
+use super::{ApiError, Cluster};
+use crate::text::url_encoded;
+
+/// The client has no read time-out, so a silent connection would hang for ever.
+const DEADLINE: Duration = Duration::from_secs(30);
+const MAX_ERROR_BYTES: usize = 1 << 20;
+
+/// How much of each object to fetch.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Depth {
+    Metadata,
+    Full,
+}
+
+#[derive(Debug)]
+pub struct Request {
+    method: Method,
+    uri: String,
+    accept: &'static str,
+    content_type: &'static str,
+    body: Vec<u8>,
+    reply_limit: usize,
+}
+
+impl Request {
+    pub fn get(path: String) -> Self {
+        const JSON: &str = "application/json";
+        Self {
+            method: Method::GET,
+            uri: path,
+            accept: JSON,
+            content_type: JSON,
+            body: Vec::new(),
+            reply_limit: 16 << 20,
+        }
+    }
+
+    pub fn list(path: String, depth: Depth) -> Self {
+        let accept = match depth {
+            Depth::Metadata => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
+            Depth::Full => "application/json",
+        };
+        Self { accept, ..Self::get(path) }
+    }
+
+    pub fn create(path: String, object: &Value) -> Self {
+        Self::write(Method::POST, path, object).query("fieldManager", "epilogue")
+    }
+
+    /// An array is a JSON patch, and anything else a merge patch.
+    pub fn patch(path: String, patch: &Value) -> Self {
+        let content_type =
+            if patch.is_array() { "application/json-patch+json" } else { "application/merge-patch+json" };
+        Self { content_type, ..Self::write(Method::PATCH, path, patch) }.query("fieldManager", "epilogue")
+    }
+
+    pub fn delete(path: String, options: &Value) -> Self {
+        Self::write(Method::DELETE, path, options)
+    }
+
+    fn write(method: Method, path: String, body: &Value) -> Self {
+        Self { method, body: body.to_string().into_bytes(), ..Self::get(path) }
+    }
+
+    /// For one object or a watch. A list says its depth in [`Request::list`].
+    pub fn depth(mut self, depth: Depth) -> Self {
+        if depth == Depth::Metadata {
+            self.accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+        }
+        self
+    }
+
+    /// Adds a parameter, unless its value is empty.
+    pub fn query(mut self, name: &str, value: &str) -> Self {
+        if !value.is_empty() {
+            let separator = if self.uri.contains('?') { '&' } else { '?' };
+            self.uri = format!("{}{separator}{name}={}", self.uri, url_encoded(value));
+        }
+        self
+    }
+
+    pub fn reply_limit(mut self, bytes: usize) -> Self {
+        self.reply_limit = bytes;
+        self
+    }
+}
+
+impl Cluster {
+    pub async fn send(&self, request: Request) -> Result<Bytes, ApiError> {
+        let limit = request.reply_limit;
+        within_deadline(async { collect(self.open(request).await?, limit).await }).await
+    }
+
+    /// Sends a request, and returns a successful reply's body unread.
+    pub(super) async fn open(&self, request: Request) -> Result<Body, ApiError> {
+        let request = http::Request::builder()
+            .method(request.method)
+            .uri(request.uri)
+            .header(ACCEPT, request.accept)
+            .header(CONTENT_TYPE, request.content_type)
+            .body(Body::from(request.body))
+            .map_err(ApiError::unreachable)?;
+        let (head, body) = self.client.send(request).await.map_err(ApiError::unreachable)?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        Err(ApiError::from_reply(head.status, &collect(body, MAX_ERROR_BYTES).await?))
+    }
+}
+
+pub(super) async fn within_deadline<T>(work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    let timed_out = |_| Err(ApiError::Unreachable(format!("timed out after {DEADLINE:?}")));
+    tokio::time::timeout(DEADLINE, work).await.unwrap_or_else(timed_out)
+}
+
+async fn collect(body: Body, limit: usize) -> Result<Bytes, ApiError> {
+    match Limited::new(body, limit).collect().await {
+        Ok(collected) => Ok(collected.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(ApiError::TooLarge(limit)),
+        Err(error) => Err(ApiError::unreachable(std::io::Error::other(error))),
+    }
+}

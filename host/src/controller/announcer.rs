@@ -1,0 +1,57 @@
+//! Sends Events in the background, at a bounded rate. No cleanup waits for one.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio_util::task::TaskTracker;
+
+use super::throttle::Throttle;
+use crate::cluster::{Cluster, Event};
+
+const BURST: u32 = 100;
+const INTERVAL: Duration = Duration::from_millis(200);
+const FLUSH_TIME: Duration = Duration::from_secs(1);
+
+pub struct Announcer {
+    cluster: Arc<Cluster>,
+    sending: TaskTracker,
+    events: Mutex<Throttle>,
+    complaints: Arc<Mutex<Throttle>>,
+}
+
+impl Announcer {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
+        let now = Instant::now();
+        Self {
+            cluster,
+            sending: TaskTracker::new(),
+            events: Mutex::new(Throttle::new(BURST, INTERVAL, now)),
+            complaints: Arc::new(Mutex::new(Throttle::new(1, Duration::from_secs(60), now))),
+        }
+    }
+
+    /// Drops the Event if too many were sent lately. The log says the same in any case.
+    pub fn announce(&self, event: Event) {
+        if !admits(&self.events) {
+            return;
+        }
+        let (cluster, complaints) = (self.cluster.clone(), self.complaints.clone());
+        self.sending.spawn(async move {
+            // A namespace that is being deleted refuses them all.
+            if let Err(error) = cluster.announce(&event).await
+                && admits(&complaints)
+            {
+                tracing::warn!(object = %event.target, %error, "cannot create an Event");
+            }
+        });
+    }
+
+    pub async fn flush(&self) {
+        self.sending.close();
+        _ = tokio::time::timeout(FLUSH_TIME, self.sending.wait()).await;
+    }
+}
+
+fn admits(throttle: &Mutex<Throttle>) -> bool {
+    throttle.lock().unwrap_or_else(PoisonError::into_inner).admits(Instant::now())
+}

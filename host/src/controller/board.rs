@@ -1,0 +1,147 @@
+//! Tells people about one cleanup: on the object, in the log and by Events.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tracing::{debug, info, warn};
+
+use super::Shared;
+use crate::catalog::LoadedRule;
+use crate::cluster::{ApiError, Event, Kind};
+use crate::lifecycle::{History, State, Status};
+use crate::object::{Identity, Object};
+use crate::rule::names;
+use crate::text;
+
+/// The least time between two Events that differ only in their wording.
+const NEW_REASON_GAP: Duration = Duration::from_secs(60);
+/// Events expire after an hour by default.
+const REMINDER_GAP: Duration = Duration::from_secs(1800);
+
+pub struct Board {
+    shared: Arc<Shared>,
+    kind: Arc<Kind>,
+    target: Identity,
+    rule: String,
+    /// The annotation, as last read or written.
+    stored: Option<Status>,
+    logged: Option<(State, String)>,
+    announced: Option<(State, String, Instant)>,
+    write_failed: bool,
+}
+
+impl Board {
+    pub fn new(shared: Arc<Shared>, kind: Arc<Kind>, object: &Object, rule: &str) -> Self {
+        let (target, stored) = (object.identity(), Status::read(object, rule));
+        Self { shared, kind, target, rule: rule.to_owned(), stored, logged: None, announced: None, write_failed: false }
+    }
+
+    pub fn stored(&self) -> Option<&Status> {
+        self.stored.as_ref()
+    }
+
+    /// Notes what a live read shows, so that an annotation which someone removed comes back.
+    pub fn refresh(&mut self, object: &Object) {
+        self.stored = Status::read(object, &self.rule);
+    }
+
+    pub async fn held(&mut self, state: State, reason: &str, history: &History, loaded: &LoadedRule) {
+        let reason = text::line(reason);
+        self.log(state, &reason, history.attempts());
+        self.announce(state, &reason);
+
+        let now = Timestamp::now();
+        let whole_seconds = |time: Timestamp| Timestamp::from_second(time.as_second()).unwrap_or(time);
+        let next_try =
+            history.due().and_then(|due| now.checked_add(due.saturating_duration_since(Instant::now())).ok());
+        let status = Status {
+            version: Status::VERSION,
+            uid: self.target.uid.clone(),
+            state,
+            reason,
+            attempts: history.attempts(),
+            since: self.stored.as_ref().map_or(whole_seconds(now), |stored| stored.since),
+            next_try: next_try.filter(|_| state != State::Orphaned).map(whole_seconds),
+            plugin: loaded.plugin_digest().map(str::to_owned),
+            checkpoint: history.checkpoint.as_ref().map(|checkpoint| checkpoint.value.clone()),
+        };
+        if self.stored.as_ref().is_none_or(|stored| status.supersedes(stored)) {
+            self.write(status, &loaded.rule.finalizer).await;
+        }
+    }
+
+    /// A cleanup that finishes at once gets no Event, which would double its writes.
+    pub fn cleaned(&self, note: Option<&str>) {
+        info!(note, "cleaned up");
+        if self.stored.is_some() || self.logged.is_some() {
+            self.shared.announcer.announce(self.event(false, "CleanedUp", note.unwrap_or("cleaned up")));
+        }
+    }
+
+    /// Must succeed before the object is let go.
+    pub async fn record_let_go(&self, why: &str) -> Result<(), ApiError> {
+        let why = text::printable(why, 512);
+        warn!(why, "letting go without cleanup, as the skip annotation asks");
+        let note =
+            format!("let {} {} (UID {}) go without cleanup: {why}", self.kind.name.kind, self.target, self.target.uid);
+        self.shared.cluster.record(&self.event(true, "LetGo", &note)).await
+    }
+
+    fn log(&mut self, state: State, reason: &str, attempts: u32) {
+        let news = Some((state, reason.to_owned()));
+        match state {
+            _ if self.logged == news => debug!(%state, reason, attempts, "still held"),
+            State::Waiting => info!(%state, reason, attempts, "held"),
+            _ => warn!(%state, reason, attempts, "held"),
+        }
+        self.logged = news;
+    }
+
+    fn announce(&mut self, state: State, reason: &str) {
+        let is_due = self.announced.as_ref().is_none_or(|(last_state, last_reason, at)| {
+            *last_state != state || at.elapsed() >= if last_reason == reason { REMINDER_GAP } else { NEW_REASON_GAP }
+        });
+        if is_due {
+            let event_reason = match state {
+                State::Waiting => "CleanupWaiting",
+                State::Retrying => "CleanupFailed",
+                State::Stalled => "CleanupStalled",
+                State::Releasing => "ReleaseFailed",
+                State::Orphaned => "Orphaned",
+            };
+            self.shared.announcer.announce(self.event(state != State::Waiting, event_reason, reason));
+            self.announced = Some((state, reason.to_owned(), Instant::now()));
+        }
+    }
+
+    async fn write(&mut self, status: Status, finalizer: &str) {
+        let key = names::status_annotation(&self.rule);
+        let (cluster, kind, target) = (&self.shared.cluster, &self.kind, &self.target);
+        let write = async {
+            let json = serde_json::to_string(&status)?;
+            // The finalizer may have come off meanwhile, as by a release whose reply was lost.
+            if !cluster.annotate(kind, target, &key, Some(&json)).await?.has_finalizer(finalizer) {
+                cluster.annotate(kind, target, &key, None).await?;
+            }
+            Ok::<_, ApiError>(())
+        };
+        let written = write.await;
+        match &written {
+            Ok(()) => self.stored = Some(status),
+            Err(error) if error.is_gone() || self.write_failed => {}
+            Err(error) => warn!(%error, "cannot write the status annotation"),
+        }
+        self.write_failed = written.is_err();
+    }
+
+    fn event(&self, warning: bool, reason: &'static str, message: &str) -> Event {
+        Event {
+            kind: self.kind.clone(),
+            target: self.target.clone(),
+            warning,
+            reason,
+            note: format!("rule {}: {message}", self.rule),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Follows one kind for all the rules that name it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use tracing::{error, info, warn};
+
+use super::Shared;
+use super::tracker::Tracker;
+use crate::catalog::{Catalog, LoadedRule};
+use crate::cluster::{ApiError, Change, Depth, Kind, KindName, Watch};
+use crate::rule::Match;
+
+/// How often trouble that persists is logged again.
+const REMINDER: Duration = Duration::from_secs(300);
+
+pub struct KindTask {
+    shared: Arc<Shared>,
+    name: KindName,
+    rules: Vec<Arc<LoadedRule>>,
+    watch: Option<Watch>,
+    /// Absent until the kind has been discovered.
+    tracker: Option<Tracker>,
+    trouble: Option<(String, Instant)>,
+    starting: Option<TaskTrackerToken>,
+}
+
+impl KindTask {
+    pub fn new(shared: Arc<Shared>, name: KindName, starting: TaskTrackerToken) -> Self {
+        Self { shared, name, rules: Vec::new(), watch: None, tracker: None, trouble: None, starting: Some(starting) }
+    }
+
+    pub async fn run(mut self) {
+        let mut catalogs = self.shared.catalogs.clone();
+        catalogs.mark_changed();
+        loop {
+            tokio::select! {
+                // Rules first: no change may be judged by a rule that has been replaced.
+                biased;
+                Ok(()) = catalogs.changed() => {
+                    let catalog = catalogs.borrow_and_update().clone();
+                    self.apply_catalog(&catalog);
+                }
+                () = if_present(self.tracker.as_mut().map(Tracker::protect)) => {}
+                change = if_present(self.watch.as_mut().map(Watch::next)) => match change {
+                    Some(change) => self.apply_change(change),
+                    None => return,
+                },
+            }
+            // Without rules, the watch is needed only to see their last held objects go.
+            if self.rules.is_empty() && self.tracker.as_ref().is_none_or(Tracker::is_idle) {
+                (self.watch, self.tracker, self.starting) = (None, None, None);
+            }
+        }
+    }
+
+    fn apply_catalog(&mut self, catalog: &Catalog) {
+        let rules: Vec<_> =
+            catalog.rules.values().filter(|loaded| self.entries(loaded).next().is_some()).cloned().collect();
+        let selects_alike = rules.len() == self.rules.len()
+            && rules.iter().zip(&self.rules).all(|(new, old)| new.rule.selects_like(&old.rule));
+        self.rules = rules;
+        if let Some(tracker) = &mut self.tracker {
+            tracker.set_rules(self.rules.clone(), selects_alike);
+        }
+        // No copy of the objects is kept, so judging them anew takes a list.
+        if !selects_alike {
+            let only_metadata =
+                self.rules.iter().flat_map(|loaded| self.entries(loaded)).all(|(_, entry)| entry.reads_only_metadata());
+            let depth = if only_metadata { Depth::Metadata } else { Depth::Full };
+            self.watch = Some(Watch::start(self.shared.cluster.clone(), self.name.clone(), depth));
+        }
+    }
+
+    fn apply_change(&mut self, change: Change) {
+        match (change, &mut self.tracker) {
+            (Change::Listing(kind), _) => {
+                self.check_scope(&kind);
+                let new_tracker = || Tracker::new(self.shared.clone(), kind.clone(), self.rules.clone());
+                self.tracker.get_or_insert_with(new_tracker).begin_list(kind);
+            }
+            (Change::Seen(object), Some(tracker)) => tracker.see(&object),
+            (Change::Gone(object), Some(tracker)) => tracker.forget(&object),
+            (Change::Listed, Some(tracker)) => {
+                tracker.end_list();
+                self.starting = None;
+                info!(kind = %self.name, "listed");
+            }
+            (Change::Following, _) => {
+                if self.trouble.take().is_some() {
+                    info!(kind = %self.name, "the watch has recovered");
+                }
+            }
+            (Change::Trouble(error), _) => self.note_trouble(&error),
+            (Change::Seen(_) | Change::Gone(_) | Change::Listed, None) => {}
+        }
+    }
+
+    fn note_trouble(&mut self, error: &ApiError) {
+        // A missing CRD or permission must not keep the other rules' host from being ready.
+        if matches!(error, ApiError::NotServed(_) | ApiError::Refused { code: http::StatusCode::FORBIDDEN, .. }) {
+            self.starting = None;
+        }
+        let message = error.to_string();
+        if self.trouble.as_ref().is_none_or(|(known, since)| *known != message || since.elapsed() > REMINDER) {
+            warn!(kind = %self.name, %error, "cannot watch; trying again");
+            self.trouble = Some((message, Instant::now()));
+        }
+    }
+
+    /// Such an entry matches nothing, and only discovery can tell that of a custom kind.
+    fn check_scope(&self, kind: &Kind) {
+        for loaded in self.rules.iter().filter(|_| !kind.namespaced) {
+            for (index, entry) in self.entries(loaded) {
+                if let Err(problem) = entry.check_cluster_scoped() {
+                    error!("{}", loaded.rule.origin.locate(&problem.under(&format!("/spec/match/{index}"))));
+                }
+            }
+        }
+    }
+
+    fn entries<'a>(&'a self, loaded: &'a LoadedRule) -> impl Iterator<Item = (usize, &'a Match)> {
+        let entries = loaded.rule.matches.iter().enumerate();
+        entries.filter(|(_, entry)| entry.api_version == self.name.api_version && entry.kind == self.name.kind)
+    }
+}
+
+async fn if_present<T>(work: Option<impl Future<Output = T>>) -> T {
+    match work {
+        Some(work) => work.await,
+        None => std::future::pending().await,
+    }
+}

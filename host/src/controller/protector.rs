@@ -1,0 +1,161 @@
+//! Adds finalizers to live objects, and takes them off those that stop matching.
+//!
+//! It works from watch events alone. When a patch loses a race, the event that beat it brings
+//! the next patch.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use tokio::task::JoinSet;
+use tokio_util::time::{DelayQueue, delay_queue};
+use tracing::{debug, warn};
+
+use super::Shared;
+use super::throttle::Throttle;
+use crate::cluster::{ApiError, Event, FinalizerPatch, Kind};
+use crate::lifecycle::back_off;
+use crate::rule::Retry;
+
+const PATCHES_AT_ONCE: usize = 16;
+const RETRY: Retry = Retry { min: Duration::from_millis(500), max: Duration::from_secs(60) };
+
+pub struct Protector {
+    shared: Arc<Shared>,
+    kind: Arc<Kind>,
+    /// By UID.
+    pending: HashMap<String, Pending>,
+    queue: VecDeque<String>,
+    delayed: DelayQueue<String>,
+    sending: JoinSet<(FinalizerPatch, Result<(), ApiError>)>,
+    complaints: Throttle,
+}
+
+struct Pending {
+    patch: FinalizerPatch,
+    failures: u32,
+    stage: Stage,
+}
+
+#[derive(PartialEq)]
+enum Stage {
+    Queued,
+    Sending,
+    Delayed(delay_queue::Key),
+}
+
+impl Protector {
+    pub fn new(shared: Arc<Shared>, kind: Arc<Kind>) -> Self {
+        Self {
+            shared,
+            kind,
+            pending: HashMap::new(),
+            queue: VecDeque::new(),
+            delayed: DelayQueue::new(),
+            sending: JoinSet::new(),
+            complaints: Throttle::new(20, Duration::from_secs(10), Instant::now()),
+        }
+    }
+
+    /// Says what an object needs now, in place of whatever it needed before.
+    pub fn want(&mut self, uid: &str, patch: Option<FinalizerPatch>) {
+        match (self.pending.get_mut(uid), patch) {
+            (Some(pending), Some(patch)) if pending.patch == patch => {}
+            (Some(pending), Some(patch)) if pending.stage == Stage::Queued => pending.patch = patch,
+            (_, patch) => {
+                self.remove(uid);
+                if let Some(patch) = patch {
+                    self.pending.insert(uid.to_owned(), Pending { patch, failures: 0, stage: Stage::Queued });
+                    self.queue.push_back(uid.to_owned());
+                }
+            }
+        }
+    }
+
+    /// The object is gone.
+    pub fn forget(&mut self, uid: &str) {
+        if let Some(Pending { patch, .. }) = self.remove(uid).filter(|pending| !pending.patch.adds().is_empty()) {
+            let finalizers = patch.adds().join(",");
+            warn!(kind = self.kind.name.kind, object = %patch.target, finalizers, "missed: deleted before its finalizer could be added");
+        }
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::new(self.shared.clone(), self.kind.clone());
+    }
+
+    /// Sends what it can, and waits for one thing to happen. Cancel-safe.
+    pub async fn work(&mut self) {
+        self.send_queued();
+        tokio::select! {
+            Some(Ok((patch, result))) = self.sending.join_next() => self.finish(&patch, result),
+            Some(expired) = self.delayed.next() => {
+                let uid = expired.into_inner();
+                if let Some(pending) = self.pending.get_mut(&uid) {
+                    pending.stage = Stage::Queued;
+                    self.queue.push_back(uid);
+                }
+            }
+            else => std::future::pending().await,
+        }
+    }
+
+    fn send_queued(&mut self) {
+        while self.sending.len() < PATCHES_AT_ONCE && !self.shared.draining.is_cancelled() {
+            let Some(uid) = self.queue.pop_front() else { return };
+            let Some(pending) = self.pending.get_mut(&uid).filter(|pending| pending.stage == Stage::Queued) else {
+                continue;
+            };
+            pending.stage = Stage::Sending;
+            let (cluster, kind, patch) = (self.shared.cluster.clone(), self.kind.clone(), pending.patch.clone());
+            self.sending.spawn(async move {
+                let result = cluster.patch_finalizers(&kind, &patch).await;
+                (patch, result)
+            });
+        }
+    }
+
+    fn finish(&mut self, patch: &FinalizerPatch, result: Result<(), ApiError>) {
+        let uid = &patch.target.uid;
+        let is_current = |pending: &&mut Pending| pending.stage == Stage::Sending && pending.patch == *patch;
+        let Some(pending) = self.pending.get_mut(uid).filter(is_current) else { return };
+        match result {
+            Ok(()) => {
+                debug!(kind = self.kind.name.kind, object = %patch.target, "updated the finalizers");
+                self.remove(uid);
+            }
+            Err(error) if error.is_gone() => self.forget(uid),
+            Err(error) => {
+                let delay = back_off(RETRY, pending.failures, fastrand::u64(..));
+                pending.stage = Stage::Delayed(self.delayed.insert(uid.clone(), delay));
+                pending.failures += 1;
+                // A lost race is news only if no newer version follows it.
+                if pending.failures > u32::from(error.may_be_a_race()) && self.complaints.admits(Instant::now()) {
+                    self.complain(patch, &error);
+                }
+            }
+        }
+    }
+
+    fn complain(&self, patch: &FinalizerPatch, error: &ApiError) {
+        warn!(kind = self.kind.name.kind, object = %patch.target, %error, "cannot update the finalizers; trying again");
+        let note = format!("cannot update the finalizers: {error}");
+        let event = Event {
+            kind: self.kind.clone(),
+            target: patch.target.clone(),
+            warning: true,
+            reason: "ProtectFailed",
+            note,
+        };
+        self.shared.announcer.announce(event);
+    }
+
+    fn remove(&mut self, uid: &str) -> Option<Pending> {
+        let pending = self.pending.remove(uid)?;
+        if let Stage::Delayed(key) = &pending.stage {
+            self.delayed.try_remove(key);
+        }
+        Some(pending)
+    }
+}

@@ -1,0 +1,16 @@
+//! The Epilogue host. `docs/architecture.md` is the map of these modules.
+//!
+//! The stable interfaces are the command line, the rule format and the WIT, not this library.
+
+mod attempt;
+mod capability;
+mod catalog;
+pub mod cli;
+mod cluster;
+mod controller;
+mod lifecycle;
+mod object;
+mod outcome;
+mod rule;
+mod sandbox;
+mod text;

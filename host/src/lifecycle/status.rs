@@ -1,0 +1,69 @@
+//! The status annotation: why an object is held.
+
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::object::Object;
+use crate::rule::names;
+
+/// How stale the counters may get while a plugin keeps waiting for the same thing.
+const REFRESH: SignedDuration = SignedDuration::from_mins(5);
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    Waiting,
+    Retrying,
+    Stalled,
+    /// Nothing is left to clean, but the finalizer could not be taken off yet.
+    Releasing,
+    /// No rule that is loaded will finish this finalizer.
+    Orphaned,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub version: u32,
+    pub uid: String,
+    pub state: State,
+    pub reason: String,
+    pub attempts: u32,
+    /// When the object was first held.
+    pub since: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_try: Option<Timestamp>,
+    /// The plugin's digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<String>,
+}
+
+impl Status {
+    pub const VERSION: u32 = 1;
+
+    /// The rule's status on this object, unless it is unreadable or was copied from another.
+    pub fn read(object: &Object, rule: &str) -> Option<Self> {
+        let status: Self = serde_json::from_str(object.annotation(&names::status_annotation(rule))?).ok()?;
+        (status.version == Self::VERSION && status.uid == object.uid()).then_some(status)
+    }
+
+    /// Whether this says anything that is worth a write.
+    pub fn supersedes(&self, stored: &Self) -> bool {
+        let same_news = (self.state, &self.reason, &self.plugin, &self.checkpoint)
+            == (stored.state, &stored.reason, &stored.plugin, &stored.checkpoint);
+        let drift = self.next_try.zip(stored.next_try).map(|(new, old)| new.duration_since(old).abs());
+        // The back-off already spaces failures out, and people want to see them counted.
+        let counted = self.state == State::Retrying && self.attempts != stored.attempts;
+        !same_news || counted || drift.is_some_and(|drift| drift >= REFRESH)
+    }
+}

@@ -1,0 +1,98 @@
+//! A Kubernetes object of any kind.
+
+use std::fmt;
+
+use serde_json::Value;
+
+/// An object's JSON, in full or only its metadata.
+#[derive(Debug, Clone)]
+pub struct Object(Value);
+
+/// Names one incarnation of an object.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Identity {
+    pub namespace: Option<String>,
+    pub name: String,
+    pub uid: String,
+}
+
+impl Object {
+    pub fn new(json: Value) -> Self {
+        Self(json)
+    }
+
+    pub fn json(&self) -> &Value {
+        &self.0
+    }
+
+    pub fn api_version(&self) -> &str {
+        self.0["apiVersion"].as_str().unwrap_or_default()
+    }
+
+    pub fn kind(&self) -> &str {
+        self.0["kind"].as_str().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.metadata()["namespace"].as_str().filter(|namespace| !namespace.is_empty())
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata()["name"].as_str().unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> &str {
+        self.metadata()["uid"].as_str().unwrap_or_default()
+    }
+
+    pub fn resource_version(&self) -> &str {
+        self.metadata()["resourceVersion"].as_str().unwrap_or_default()
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity {
+            namespace: self.namespace().map(str::to_owned),
+            name: self.name().to_owned(),
+            uid: self.uid().to_owned(),
+        }
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.metadata()["deletionTimestamp"].is_string()
+    }
+
+    pub fn finalizers(&self) -> impl Iterator<Item = &str> {
+        self.metadata()["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers().any(|finalizer| finalizer == name)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.metadata()["labels"][key].as_str()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata()["annotations"][key].as_str()
+    }
+
+    fn metadata(&self) -> &Value {
+        &self.0["metadata"]
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(namespace) = &self.namespace {
+            write!(f, "{namespace}/")?;
+        }
+        // Names of RBAC objects may hold any character.
+        f.write_str(&crate::text::line(&self.name))
+    }
+}
+
+/// The API group of an `apiVersion`; empty for the core group.
+pub fn api_group(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}

@@ -1,0 +1,88 @@
+//! Reads one file into rules, faults and notices.
+
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+use super::conform::{Templates, conform};
+use super::document::{self, Document};
+use super::problem::{Diagnostic, Problem, child};
+use super::spec::RuleDocument;
+use super::{Rule, validate};
+
+pub const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_FAULTS_PER_RULE: usize = 20;
+
+static SCHEMA: LazyLock<Value> = LazyLock::new(|| schemars::schema_for!(RuleDocument).to_value());
+
+#[derive(Debug, Default)]
+pub struct RuleFile {
+    pub rules: Vec<Rule>,
+    /// The names of the rules that were refused, where they could be made out.
+    pub refused: Vec<String>,
+    pub faults: Vec<Diagnostic>,
+    pub notices: Vec<Diagnostic>,
+}
+
+pub fn read_file(name: &str, bytes: &[u8]) -> RuleFile {
+    let mut file = RuleFile::default();
+    let documents = document::parse(name, bytes).unwrap_or_else(|fault| {
+        file.faults.push(fault);
+        Vec::new()
+    });
+    for Document { mut value, origin } in documents {
+        if let Some(what) = something_else(&value) {
+            file.notices.push(origin.locate(&Problem::new("", format!("skipped {what}, which is not a rule"))));
+            continue;
+        }
+        let mut problems = conform(&mut value, &SCHEMA, Templates::Expanded, &origin, "").problems;
+        if problems.is_empty() {
+            let built = deserialize(&value).and_then(|document| validate::rule(document, &value["spec"], &origin));
+            match built {
+                Ok(rule) => file.rules.push(rule),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        if !problems.is_empty() {
+            file.refused.extend(value["metadata"]["name"].as_str().map(str::to_owned));
+            problems.sort_by_key(|problem| origin.line(&problem.pointer));
+            file.faults.extend(problems.iter().take(MAX_FAULTS_PER_RULE).map(|problem| origin.locate(problem)));
+        }
+    }
+    file
+}
+
+/// Names a document that is plainly not meant as a rule. A doubtful one is checked as a rule.
+fn something_else(document: &Value) -> Option<String> {
+    let fields = document.as_object()?;
+    let api_version = document["apiVersion"].as_str();
+    let ours = api_version.is_some_and(|text| text.to_ascii_lowercase().contains("epilogue"))
+        || (document["spec"].get("plugin").is_some() && document["spec"].get("match").is_some());
+    let has_a_rule_key = || {
+        let is_rule_key = |key: &String| {
+            ["apiversion", "kind", "spec", "match", "plugin"].contains(&key.to_ascii_lowercase().as_str())
+        };
+        fields.keys().any(is_rule_key)
+    };
+    match (document["kind"].as_str(), api_version) {
+        _ if ours => None,
+        (Some(kind), Some(api_version)) => Some(format!("a {kind} of {api_version}")),
+        (Some(kind), None) if !kind.eq_ignore_ascii_case("rule") && !"Rule".starts_with(kind) => {
+            Some(format!("a {kind}"))
+        }
+        _ if has_a_rule_key() => None,
+        _ => Some("a document with no kind".to_owned()),
+    }
+}
+
+fn deserialize(value: &Value) -> Result<RuleDocument, Problem> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let pointer = error.path().iter().fold(String::new(), |pointer, segment| match segment {
+            Segment::Seq { index } => child(&pointer, index),
+            Segment::Map { key } => child(&pointer, key),
+            Segment::Enum { .. } | Segment::Unknown => pointer,
+        });
+        Problem::new(pointer, error.inner().to_string())
+    })
+}

@@ -1,0 +1,210 @@
+//! The rule format, as it is written.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::de::{self, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct RuleDocument {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata: Metadata,
+    pub spec: Spec,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Metadata {
+    pub name: String,
+    /// For people and other tools.
+    #[serde(default, rename = "labels")]
+    _labels: BTreeMap<String, String>,
+    /// For people and other tools.
+    #[serde(default, rename = "annotations")]
+    _annotations: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Spec {
+    /// Any entry may match.
+    #[serde(rename = "match")]
+    pub matches: Vec<Match>,
+    /// NAME.wasm beside the rule, else a bundled plugin.
+    pub plugin: String,
+    /// The plugin's own settings. Strings may hold {{ CEL }} templates.
+    pub config: Option<Value>,
+    /// What the plugin may touch. The default is nothing.
+    #[serde(default)]
+    pub allow: Allow,
+    #[serde(default)]
+    pub mode: Mode,
+    #[serde(default)]
+    pub on_unmatch: OnUnmatch,
+    #[serde(default)]
+    pub finalizer: Finalizer,
+    #[serde(default)]
+    pub limits: Limits,
+    #[serde(default)]
+    pub retry: Retry,
+    #[serde(default)]
+    #[schemars(with = "Vec<Value>")]
+    pub after: Vec<IgnoredAny>,
+    pub retire: Option<Value>,
+    pub deadline: Option<Value>,
+    pub brake: Option<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Match {
+    pub api_version: String,
+    pub kind: String,
+    /// Names, in which * stands for any text. The default is all namespaces.
+    #[serde(default, deserialize_with = "narrowing")]
+    pub namespaces: Option<Vec<String>>,
+    #[serde(default)]
+    pub exclude_namespaces: Vec<String>,
+    /// In kubectl's syntax.
+    #[serde(default, deserialize_with = "narrowing")]
+    pub label_selector: Option<String>,
+    /// A CEL condition on `object`.
+    #[serde(default, deserialize_with = "narrowing")]
+    pub when: Option<String>,
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema, Debug)]
+pub enum Mode {
+    #[default]
+    Active,
+    Paused,
+    Release,
+    Retire,
+}
+
+/// What happens to the finalizer of a live object that stops matching.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+pub enum OnUnmatch {
+    #[default]
+    Keep,
+    Release,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Finalizer {
+    /// The default is epilogue.dev/ and the rule's name.
+    pub name: Option<String>,
+    /// False finishes a finalizer that someone else adds.
+    pub add: Option<bool>,
+    #[serde(default)]
+    pub former_names: Vec<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    /// Wall time for one attempt. The default is 30s.
+    pub timeout: Option<String>,
+    /// Memory for one attempt. The default is 64Mi.
+    pub memory: Option<String>,
+    /// Attempts at once. The default is 32.
+    pub concurrency: Option<i64>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Retry {
+    /// The first back-off. The default is 1s.
+    pub min: Option<String>,
+    /// The longest back-off. The default is 5m.
+    pub max: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Allow {
+    #[serde(default)]
+    pub http: Vec<HttpGrant>,
+    #[serde(default)]
+    pub kubernetes: Vec<KubernetesGrant>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct HttpGrant {
+    /// An origin and a path prefix. * stands for one host label.
+    pub url: String,
+    pub methods: Vec<String>,
+    #[serde(default)]
+    pub read_only: bool,
+    /// Added by the host, and never shown to the plugin.
+    #[serde(default)]
+    pub headers: BTreeMap<String, Credential>,
+    pub basic_auth: Option<BasicAuth>,
+    /// PEM certificates to trust in place of the system's.
+    pub ca_file: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BasicAuth {
+    pub username: Credential,
+    pub password: Credential,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Credential {
+    Text(String),
+    Sourced(SourcedCredential),
+}
+
+/// Exactly one of value, file and secretKeyRef.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct SourcedCredential {
+    #[serde(default)]
+    pub prefix: String,
+    pub value: Option<String>,
+    pub file: Option<String>,
+    pub secret_key_ref: Option<SecretKeyRef>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SecretKeyRef {
+    pub name: String,
+    pub key: String,
+    /// The default is the host's namespace.
+    pub namespace: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct KubernetesGrant {
+    pub api_groups: Vec<String>,
+    pub resources: Vec<String>,
+    #[serde(default, deserialize_with = "narrowing")]
+    pub resource_names: Option<Vec<String>>,
+    pub verbs: Vec<String>,
+    /// The default is the target's own. "*" is all, and cluster-scoped kinds.
+    #[serde(default, deserialize_with = "narrowing")]
+    pub namespaces: Option<Vec<String>>,
+}
+
+/// A field whose absence changes which objects are meant. Left blank, it is more likely unfinished.
+fn narrowing<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(deserializer: D) -> Result<Option<T>, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    let blank = value.is_null()
+        || value.as_str().is_some_and(|text| text.trim().is_empty())
+        || value.as_array().is_some_and(Vec::is_empty);
+    if blank {
+        return Err(de::Error::custom("is empty, which could mean all or none; fill it in or remove it"));
+    }
+    T::deserialize(value).map(Some).map_err(de::Error::custom)
+}

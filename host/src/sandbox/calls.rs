@@ -1,0 +1,54 @@
+//! What the sandbox needs from outside to run a cleanup.
+
+use std::sync::Arc;
+
+pub use super::bindings::epilogue::plugin::http::{Request as HttpRequest, Response as HttpResponse};
+pub use super::bindings::epilogue::plugin::kubernetes::Collection;
+pub use super::bindings::epilogue::plugin::types::{CallError, ErrorKind};
+use crate::object::Object;
+use crate::outcome::Checkpoint;
+
+/// The calls that reach beyond the sandbox. Nothing in their arguments has been checked.
+#[async_trait::async_trait]
+pub trait Capabilities: Send + Sync {
+    /// Returns JSON. `options` is JSON too.
+    async fn kubernetes(&self, collection: Collection, call: KubeCall, options: String) -> Result<String, CallError>;
+
+    async fn http(&self, request: HttpRequest) -> Result<HttpResponse, CallError>;
+}
+
+#[derive(Debug)]
+pub enum KubeCall {
+    Get { name: String },
+    List,
+    Create { object: String },
+    Patch { name: String, patch: String },
+    Delete { name: String, uid: String },
+}
+
+/// What a plugin may learn and do in one attempt.
+pub struct Briefing {
+    pub rule: String,
+    pub object: Arc<Object>,
+    pub number: u32,
+    pub checkpoint: Option<Checkpoint>,
+    pub capabilities: Arc<dyn Capabilities>,
+}
+
+impl CallError {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, status: None, message: message.into() }
+    }
+
+    pub fn denied(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Denied, message)
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+}

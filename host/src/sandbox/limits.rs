@@ -1,0 +1,62 @@
+//! How much of the host one instance may use.
+
+use wasmtime::ResourceLimiter;
+
+use crate::rule::Size;
+
+pub const STACK_BYTES: usize = 1 << 20;
+/// The most data that a guest may pass to the host in one call.
+pub const CALL_BYTES: usize = 16 << 20;
+/// WASI streams, pollables and the like, which live in the host's memory.
+pub const HANDLES: usize = 10_000;
+pub const RANDOM_BYTES: u64 = 1 << 20;
+
+/// A limit that a guest ran into.
+#[derive(Debug, thiserror::Error)]
+pub enum Exceeded {
+    #[error("the plugin needs more than {0} of memory; see limits.memory")]
+    Memory(Size),
+    #[error("the plugin wrote more than the limit of {0} lines or {1} to the log")]
+    Log(usize, Size),
+}
+
+/// Counts all of an instance's memories and tables against one limit.
+pub struct MemoryBudget {
+    limit: Size,
+    used: u64,
+}
+
+impl MemoryBudget {
+    pub fn new(limit: Size) -> Self {
+        Self { limit, used: 0 }
+    }
+
+    /// Traps at the limit: a guest that is merely refused memory dies without a message.
+    fn take(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.used = self.used.saturating_add(bytes as u64);
+        if self.used > self.limit.0 { Err(Exceeded::Memory(self.limit).into()) } else { Ok(true) }
+    }
+}
+
+impl ResourceLimiter for MemoryBudget {
+    fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+        self.take(desired.saturating_sub(current))
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+        self.take(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+    }
+
+    fn instances(&self) -> usize {
+        256
+    }
+
+    fn tables(&self) -> usize {
+        256
+    }
+
+    /// Each reserves gigabytes of address space, however small it is.
+    fn memories(&self) -> usize {
+        8
+    }
+}

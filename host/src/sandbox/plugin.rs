@@ -1,0 +1,181 @@
+//! A compiled plugin. Each call gets a fresh instance.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use serde_json::Value;
+use wasmtime::{Store, Trap, WasmBacktrace};
+
+use super::bindings::PluginPre;
+use super::bindings::exports::epilogue::plugin::guest;
+use super::clock::{Pace, Ticker};
+use super::imports::State;
+use super::limits::{self, Exceeded};
+use super::{Briefing, Description, misfit};
+use crate::outcome::{Checkpoint, Outcome};
+use crate::rule::{Limits, Problem, Size};
+use crate::text;
+
+/// For `describe` and `check`, during which a reload waits.
+const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
+const DESCRIBE_MEMORY: Size = Size::mebibytes(256);
+const GUEST_INTERFACE: &str = "epilogue:plugin/guest@0.1.0";
+const BACKTRACE_FRAMES: usize = 16;
+
+pub struct Plugin {
+    code: Code,
+    pub description: Description,
+    /// Of the file, as `sha256:` and hex digits.
+    pub digest: String,
+}
+
+struct Code {
+    linked: PluginPre<State>,
+    ticker: Arc<Ticker>,
+}
+
+impl Plugin {
+    pub(super) async fn new(linked: PluginPre<State>, ticker: Arc<Ticker>, digest: String) -> anyhow::Result<Self> {
+        let code = Code { linked, ticker };
+        let mut store = code.store(None, DESCRIBE_MEMORY);
+        let ended = code.supervise(code.mistyped_export(&mut store), LOAD_TIMEOUT, &Pace::default()).await;
+        if let Some(mismatch) = conclude(ended, store.data()).map_err(|why| anyhow!("cannot start: {why}"))? {
+            return Err(misfit(mismatch));
+        }
+
+        let mut store = code.store(None, DESCRIBE_MEMORY);
+        let call = async { code.instantiate(&mut store).await?.call_describe(&mut store).await };
+        let ended = code.supervise(call, LOAD_TIMEOUT, &Pace::default()).await;
+        let json = conclude(ended, store.data()).map_err(|why| anyhow!("`describe` failed: {why}"))?;
+        Ok(Self { description: Description::parse(&json)?, code, digest })
+    }
+
+    /// Asks the plugin to vet a config, in the memory that its attempts will have.
+    pub async fn check(&self, config: &Value, memory: Size) -> Result<(), Problem> {
+        let mut store = self.code.store(None, memory);
+        let call = async { self.code.instantiate(&mut store).await?.call_check(&mut store, &config.to_string()).await };
+        let ended = self.code.supervise(call, LOAD_TIMEOUT, &Pace::default()).await;
+        let verdict =
+            conclude(ended, store.data()).map_err(|why| Problem::new("", format!("`check` failed: {why}")))?;
+        verdict.map_err(|error| {
+            let pointer = if error.pointer.starts_with('/') { text::line(error.pointer) } else { String::new() };
+            Problem::new(pointer, error.message)
+        })
+    }
+
+    /// Runs one attempt. The checkpoint comes back however the attempt ends.
+    pub async fn cleanup(
+        &self,
+        config: &Value,
+        briefing: Briefing,
+        limits: Limits,
+        pace: &Pace,
+    ) -> (Outcome, Option<Checkpoint>) {
+        let mut store = self.code.store(Some(briefing), limits.memory);
+        let call =
+            async { self.code.instantiate(&mut store).await?.call_cleanup(&mut store, &config.to_string()).await };
+        let ended = self.code.supervise(call, limits.timeout, pace).await;
+        let outcome = conclude(ended, store.data())
+            .map_or_else(|reason| Outcome::Retry { not_before: None, reason }, Outcome::from);
+        (outcome, store.into_data().briefing.and_then(|briefing| briefing.checkpoint))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the plugin timed out after {0:?}")]
+struct TimedOut(Duration);
+
+impl Code {
+    fn store(&self, briefing: Option<Briefing>, memory: Size) -> Store<State> {
+        let mut store = Store::new(self.linked.engine(), State::new(briefing, memory));
+        store.limiter(|state| &mut state.memory);
+        store.set_hostcall_fuel(limits::CALL_BYTES);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_async_yield_and_update(1);
+        store
+    }
+
+    async fn instantiate(&self, store: &mut Store<State>) -> wasmtime::Result<guest::Guest> {
+        Ok(self.linked.instantiate_async(store).await?.epilogue_plugin_guest().clone())
+    }
+
+    /// Linking checks only the names of the exports, and the bindings do not say whose type is wrong.
+    async fn mistyped_export(&self, store: &mut Store<State>) -> wasmtime::Result<Option<String>> {
+        let instance = self.linked.instance_pre().instantiate_async(&mut *store).await?;
+        let interface = instance.get_export_index(&mut *store, None, GUEST_INTERFACE);
+        let mut export = |name| {
+            let index = instance.get_export_index(&mut *store, interface.as_ref(), name);
+            index
+                .and_then(|index| instance.get_func(&mut *store, index))
+                .ok_or_else(|| wasmtime::format_err!("no `{name}`"))
+        };
+        let (describe, check, cleanup) = (export("describe")?, export("check")?, export("cleanup")?);
+        let mismatches = [
+            ("describe", describe.typed::<(), (String,)>(&*store).err()),
+            ("check", check.typed::<(&str,), (Result<(), guest::ConfigError>,)>(&*store).err()),
+            ("cleanup", cleanup.typed::<(&str,), (guest::Outcome,)>(&*store).err()),
+        ];
+        Ok(mismatches.into_iter().find_map(|(name, error)| Some(format!("export `{name}`: {:#}", error?))))
+    }
+
+    /// Epochs only make a guest yield. The timer stops it, also inside a host call.
+    async fn supervise<T>(
+        &self,
+        call: impl Future<Output = wasmtime::Result<T>>,
+        timeout: Duration,
+        pace: &Pace,
+    ) -> wasmtime::Result<T> {
+        let _ticking = self.ticker.keep_ticking();
+        tokio::time::timeout(timeout, pace.run(call)).await.unwrap_or_else(|_| Err(TimedOut(timeout).into()))
+    }
+}
+
+/// Flushes the guest's log, and words whatever stopped the guest.
+fn conclude<T>(ended: wasmtime::Result<T>, state: &State) -> Result<T, String> {
+    let last_words = state.log.finish();
+    ended.map_err(|error| {
+        if let Some(timed_out) = error.downcast_ref::<TimedOut>() {
+            return state
+                .waiting_for
+                .map_or(timed_out.to_string(), |what| format!("{timed_out} while it waited for {what}"));
+        }
+        if let Some(exceeded) = error.downcast_ref::<Exceeded>() {
+            return exceeded.to_string();
+        }
+        if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
+            tracing::warn!(backtrace = text::printable(&frames(backtrace), 4096), "the plugin trapped");
+        }
+        text::line(match (error.downcast_ref::<Trap>(), last_words) {
+            (Some(Trap::StackOverflow), _) => "the plugin overflowed its stack".to_owned(),
+            (Some(Trap::UnreachableCodeReached), Some(words)) => format!("the plugin crashed: {words}"),
+            _ => format!("the plugin crashed: {}", error.root_cause()),
+        })
+    })
+}
+
+fn frames(backtrace: &WasmBacktrace) -> String {
+    // wasmtime prints a frame as `N: ADDRESS - MODULE!FUNCTION`, and only there demangles it.
+    let printed = backtrace.to_string();
+    let names = printed.lines().filter_map(|line| Some(line.split_once('!')?.1));
+    names.take(BACKTRACE_FRAMES).collect::<Vec<_>>().join(" <- ")
+}
+
+impl From<guest::Outcome> for Outcome {
+    fn from(outcome: guest::Outcome) -> Self {
+        let worded = |reason: String| {
+            if reason.trim().is_empty() { "the plugin gave no reason".to_owned() } else { text::line(reason) }
+        };
+        match outcome {
+            guest::Outcome::Done(note) => Self::Done { note: note.map(text::line) },
+            guest::Outcome::Wait(wait) => {
+                Self::Wait { delay: Duration::from_millis(wait.delay_ms), reason: worded(wait.reason) }
+            }
+            guest::Outcome::Retry(failure) => Self::Retry {
+                not_before: failure.not_before_ms.map(Duration::from_millis),
+                reason: worded(failure.reason),
+            },
+            guest::Outcome::Stalled(reason) => Self::Stalled { reason: worded(reason) },
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Keeps other people's text harmless in logs, Events and URLs.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// The most that the API server takes in an Event's note.
+pub const LINE_LIMIT: usize = 1024;
+
+/// One line of at most `limit` bytes, with nothing in it that a terminal would act on.
+pub fn printable(text: &str, limit: usize) -> String {
+    const CUT: &str = "...";
+    let mut line = String::new();
+    for c in text.trim().chars() {
+        match c {
+            '\n' | '\t' | '\u{2028}' | '\u{2029}' => line.push(' '),
+            _ if c.is_control() || reorders_text(c) => line.extend(c.escape_default()),
+            _ => line.push(c),
+        }
+        if line.len() > limit {
+            line.truncate(line.floor_char_boundary(limit.saturating_sub(CUT.len())));
+            line.push_str(CUT);
+            break;
+        }
+    }
+    line
+}
+
+/// [`printable`], at the usual limit.
+pub fn line(text: impl AsRef<str>) -> String {
+    printable(text.as_ref(), LINE_LIMIT)
+}
+
+fn reorders_text(c: char) -> bool {
+    matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Text as one path segment or query value.
+pub fn url_encoded(text: &str) -> PercentEncode<'_> {
+    utf8_percent_encode(text, RESERVED)
+}
+
+/// An error with its causes, less those that it already quotes.
+pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+/// The known name that a misspelt one most likely meant.
+pub fn nearest<'a>(misspelt: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let misspelt = misspelt.chars().take(100).collect::<String>().to_lowercase();
+    let likeness = |name: &str| strsim::jaro_winkler(&misspelt, &name.to_lowercase());
+    known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_become_text() {
+        assert_eq!(line("a\nb\x1b[2J\r\u{9b}\u{202e}é\n"), r"a b\u{1b}[2J\r\u{9b}\u{202e}é");
+    }
+
+    #[test]
+    fn long_text_is_cut_between_characters() {
+        assert_eq!(printable("ééééé", 10), "ééééé");
+        assert_eq!(printable("éééééé", 10), "ééé...");
+    }
+}
