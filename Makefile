@@ -1,0 +1,60 @@
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+RELEASE := epilogue-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
+
+PLUGINS := $(filter-out sdk,$(notdir $(wildcard plugins/*)))
+TEST_GUESTS := $(notdir $(wildcard tests/guests/*))
+
+CARGO := tests/with-tools rust cargo
+WASM_CARGO := tests/with-tools wasm32 cargo
+WITH_CONTROL_PLANE := tests/with-tools control-plane
+
+# Guests get a target folder of their own, because another toolchain may build them.
+WASM_FLAGS := --locked --target wasm32-unknown-unknown --target-dir "$(TARGET)/wasm"
+
+# $(call guests,PACKAGES,FOLDER) builds each package as FOLDER/PACKAGE.wasm.
+define guests
+	$(WASM_CARGO) build $(WASM_FLAGS) --profile plugin $(addprefix -p ,$(1))
+	@rm -rf "$(2)" && mkdir -p "$(2)"
+	@$(foreach name,$(1),cp "$(TARGET)/wasm/wasm32-unknown-unknown/plugin/$(subst -,_,$(name)).wasm" "$(2)/$(name).wasm" &&) true
+endef
+
+.PHONY: help demo dev test lint dist build plugins test-guests
+.NOTPARALLEL:
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1 \2/p' Makefile | while read -r name text; do printf '  make %-9s %s\n' "$$name" "$$text"; done
+
+demo: build ## Watch a deletion on a local control plane
+	@$(WITH_CONTROL_PLANE) "$(TARGET)/debug/examples/demo"
+
+dev: build ## Run a local control plane and the host until Ctrl-C
+	@$(WITH_CONTROL_PLANE) "$(TARGET)/debug/examples/dev"
+
+test: build ## Run every test, or those that match T=NAME
+	$(WITH_CONTROL_PLANE) $(CARGO) test --locked --no-fail-fast -- $(T)
+
+lint: ## Run rustfmt and clippy
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(WASM_CARGO) clippy $(WASM_FLAGS) $(addprefix -p ,$(PLUGINS) $(TEST_GUESTS)) -- -D warnings
+
+dist: plugins ## Build the release layout and its tarball in dist/
+	$(CARGO) build --locked --release -p epilogue
+	rm -rf dist
+	mkdir -p dist/bin dist/share/epilogue/examples dist/share/doc/epilogue
+	cp "$(TARGET)/release/epilogue" dist/bin/
+	cp -R "$(TARGET)/plugins" wit dist/share/epilogue/
+	cp plugins/*/*.yaml dist/share/epilogue/examples/
+	cp LICENSE dist/share/doc/epilogue/
+	mkdir dist/$(RELEASE) && cp -R dist/bin dist/share dist/$(RELEASE)/
+	tar -C dist -czf dist/$(RELEASE).tar.gz $(RELEASE) && rm -r dist/$(RELEASE)
+
+plugins: ## Build the bundled plugins in target/plugins
+	$(call guests,$(PLUGINS),$(TARGET)/plugins)
+
+test-guests:
+	$(call guests,$(TEST_GUESTS),$(TARGET)/test-guests)
+
+build: plugins test-guests
+	$(CARGO) build --locked --bins --examples

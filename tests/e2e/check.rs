@@ -1,0 +1,211 @@
+//! `epilogue check`, which needs no cluster.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use epilogue_tests::{Build, Host, repository_file};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use wit_component::{ComponentEncoder, IndexType, StringEncoding};
+use wit_parser::{ManglingAndAbi, Resolve};
+
+const HEAD: &str =
+    "apiVersion: epilogue.dev/v1\nkind: Rule\nmetadata: {name: a}\nspec:\n  match: [{apiVersion: v1, kind: Pod}]\n";
+
+type Files<'a> = &'a [(&'a str, &'a [u8])];
+
+fn directory(files: Files<'_>) -> TempDir {
+    let directory = TempDir::new().unwrap();
+    files.iter().for_each(|(name, content)| fs::write(directory.path().join(name), content).unwrap());
+    directory
+}
+
+/// Whether it succeeded, and what it printed on stdout and stderr.
+fn run(command: &mut Command) -> (bool, String, String) {
+    let output = command.output().unwrap();
+    assert!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
+    (output.status.success(), String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+}
+
+fn check(path: &Path) -> (bool, String, String) {
+    run(Host::command().arg("check").arg(path))
+}
+
+fn faults(files: Files<'_>) -> String {
+    let (passed, _, stderr) = check(directory(files).path());
+    assert!(!passed, "{stderr}");
+    stderr
+}
+
+#[test]
+fn the_example_rules_are_listed() {
+    let (dns, doris) =
+        (repository_file("plugins/http-call/dns-record.yaml"), repository_file("plugins/pvc-in-use/doris.yaml"));
+    let kustomization = b"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n";
+    let directory = directory(&[
+        ("DNS.YML", dns.as_bytes()),
+        ("doris.yaml", doris.as_bytes()),
+        ("kustomization.yaml", kustomization),
+    ]);
+    let table = "\
+RULE                         KINDS                   PLUGIN       FINALIZER                                      FILE
+dns-record                   Service                 http-call    epilogue.dev/dns-record                        DNS.YML
+doris-cluster-claims         PersistentVolumeClaim   pvc-in-use   selectdb.doris.com/pvc-finalizer (not added)   doris.yaml
+doris-disaggregated-claims   PersistentVolumeClaim   pvc-in-use   apache.doris.org/pvc-finalizer (not added)     doris.yaml
+";
+    let notice =
+        "note: kustomization.yaml:1: skipped a Kustomization of kustomize.config.k8s.io/v1beta1, which is not a rule\n";
+    assert_eq!(check(directory.path()), (true, table.to_owned(), notice.to_owned()));
+
+    let (_, json, _) = run(Host::command().args(["check", "-o", "json"]).arg(directory.path().join("DNS.YML")));
+    let mut found: Value = json.parse().unwrap();
+    assert!(found["rules"][0]["pluginDigest"].take().as_str().unwrap().starts_with("sha256:"));
+    let rule = json!({
+        "name": "dns-record", "file": "DNS.YML", "kinds": ["Service"], "plugin": "http-call", "pluginDigest": null,
+        "finalizer": "epilogue.dev/dns-record", "addsFinalizer": true,
+    });
+    assert_eq!(found, json!({"rules": [rule], "faults": [], "notices": []}));
+}
+
+#[test]
+fn the_rules_in_the_docs_are_valid() {
+    for page in ["README.md", "docs/rules.md", "plugins/sdk/README.md", "plugins/http-call/README.md"] {
+        let text = repository_file(page);
+        let rules: Vec<_> = text
+            .split("```")
+            .filter_map(|block| block.strip_prefix("yaml\n"))
+            .filter(|block| block.starts_with("apiVersion"))
+            .collect();
+        let directory =
+            directory(&[("rules.yaml", rules.join("---\n").as_bytes()), ("sweep.wasm", &Build::guest("sweep"))]);
+        let (passed, _, stderr) = check(directory.path());
+        assert!(passed, "{page}: {stderr}");
+    }
+    assert!(repository_file("plugins/sdk/README.md").contains(&repository_file("tests/guests/sweep/src/lib.rs")));
+}
+
+#[test]
+fn a_bad_config_names_its_line() {
+    for (config, fault) in [
+        ("method: DELETE\n    uri: http://h/", "a.yaml:9: spec.config.uri: unknown field; did you mean `url`?"),
+        ("url: http://h/", "a.yaml:7: spec.config.method: is required"),
+        ("method: DELETE\n    url: h/records", "a.yaml:9: spec.config.url: must begin with http:// or https://"),
+        (
+            "- {method: GET, url: 'http://h/'}\n    - method: GET\n      url: http://h/\n      doneOn: {status: 99}",
+            "a.yaml:11: spec.config[1].doneOn.status: must be",
+        ),
+        (
+            "method: GET\n    url: http://h/\n    interval: 5",
+            "a.yaml:10: spec.config.interval: \"5\" is not a duration",
+        ),
+        (
+            "method: GET\n    url: '{{ object.spec.url }}/{{ object.metadata.name }}'",
+            "a.yaml:9: spec.config.url: values are percent-encoded only",
+        ),
+        ("[]", "a.yaml:7: spec.config: the list of steps is empty"),
+    ] {
+        let rule = format!("{HEAD}  plugin: http-call\n  config:\n    {config}\n");
+        let printed = faults(&[("a.yaml", rule.as_bytes())]);
+        assert!(printed.starts_with(&format!("error: {fault}")) && printed.lines().count() == 1, "{printed}");
+    }
+}
+
+#[test]
+fn faults_between_files_and_in_files_as_a_whole() {
+    let rule = |tail: &str| format!("{HEAD}  plugin: {tail}\n").into_bytes();
+    let good = rule("pvc-in-use");
+    let rival = String::from_utf8(rule("pvc-in-use\n  finalizer: {name: epilogue.dev/a}"))
+        .unwrap()
+        .replace("{name: a}", "{name: b}");
+    let cases: [(Files<'_>, &str); 8] = [
+        (&[("a.yaml", &good), ("b.yaml", &good)], "b.yaml:3: metadata.name: a is already defined at a.yaml:3"),
+        (
+            &[("a.yaml", &good), ("b.yaml", rival.as_bytes())],
+            "b.yaml:7: spec.finalizer.name: rule a at a.yaml:3 uses epilogue.dev/a too",
+        ),
+        (
+            &[("a.yaml", &rule("http-cal"))],
+            "a.yaml:6: spec.plugin: there is no http-cal.wasm beside the rule, and no bundled plugin has that name; the nearest is http-call",
+        ),
+        (
+            &[("a.yaml", &rule("pvc-in-use\n  limits: {memory: 1Mi}"))],
+            "needs more than 1Mi of memory; see limits.memory",
+        ),
+        (&[("a.yaml", &good), ("unused.wasm", b"version https://git-lfs")], "unused.wasm: not a WebAssembly file"),
+        (&[("a.yaml", &vec![b'#'; (1 << 20) + 1])], "a.yaml: is larger than the limit of 1Mi"),
+        (&[("a\x1b[2J.yaml", b"[")], r"a\u{1b}[2J.yaml:1: not valid YAML"),
+        (&[], "has no rules"),
+    ];
+    for (files, fault) in cases {
+        let printed = faults(files);
+        assert!(printed.contains(fault), "{printed}");
+    }
+}
+
+#[test]
+fn an_oversized_plugin_is_refused_unread() {
+    let directory = directory(&[]);
+    let path = directory.path().join("huge.wasm");
+    fs::File::create(&path).unwrap().set_len(1 << 40).unwrap();
+    assert!(check(&path).2.ends_with("huge.wasm: is larger than the limit of 64Mi\n"));
+}
+
+#[test]
+fn a_plugin_describes_itself_as_a_module_and_as_a_component() {
+    let module = Build::guest("pvc-in-use");
+    let component = ComponentEncoder::default().module(&module).unwrap().encode().unwrap();
+    for wasm in [module, component] {
+        let directory = directory(&[("p.wasm", &wasm)]);
+        let (passed, text, _) = check(&directory.path().join("p.wasm"));
+        assert!(
+            passed && text.starts_with("Name:         pvc-in-use\n") && text.contains("Needs:        list pods\n"),
+            "{text}"
+        );
+    }
+}
+
+/// A guest that imports and exports everything in an edited copy of the contract.
+fn guest_of_other_wit(from: &str, to: &str) -> Vec<u8> {
+    let wit = repository_file("wit/plugin.wit");
+    assert!(wit.contains(from));
+    let mut resolve = Resolve::default();
+    let package = resolve.push_str("plugin.wit", &wit.replace(from, to)).unwrap();
+    let world = resolve.select_world(&[package], None).unwrap();
+    let mut module = wit_component::dummy_module(&resolve, world, ManglingAndAbi::Standard32, IndexType::I32);
+    wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8, false).unwrap();
+    module
+}
+
+#[test]
+fn a_guest_built_against_other_wit_is_refused_with_the_item_and_the_fix() {
+    for (from, to, item) in [
+        ("plugin@0.1.0;", "plugin@0.2.0;", "@0.2.0"),
+        ("    rule: func() -> string;", "    mood: func() -> string;", "mood"),
+        ("    cleanup: func(config: json) -> outcome;", "", "cleanup"),
+        ("stalled(string),", "stalled(string), abandon,", "cleanup"),
+        ("    export guest;", "", "epilogue:plugin/guest@0.1.0"),
+    ] {
+        let printed = faults(&[("other.wasm", &guest_of_other_wit(from, to))]);
+        assert!(printed.starts_with("error: other.wasm: ") && printed.contains(item), "{to}: {printed}");
+        assert!(printed.contains("build it against the world `plugin` of epilogue:plugin@0.1.0"), "{printed}");
+    }
+}
+
+#[test]
+fn the_release_layout_finds_its_plugins_wherever_it_is() {
+    let rules = directory(&[("a.yaml", format!("{HEAD}  plugin: pvc-in-use\n").as_bytes())]);
+    // Beside the build, so that the binary can be linked and need not be copied.
+    let root = TempDir::new_in(Build::host().parent().unwrap()).unwrap();
+    let (binary, link, plugins) =
+        (root.path().join("bin/epilogue"), rules.path().join("link"), root.path().join("share/epilogue/plugins"));
+    fs::create_dir(root.path().join("bin")).unwrap();
+    fs::hard_link(Build::host(), &binary).unwrap();
+    std::os::unix::fs::symlink(&binary, &link).unwrap();
+    let check = || run(Command::new(&link).env_clear().arg("check").arg(rules.path()));
+    assert!(check().2.contains("this installation has no bundled plugins; see --bundled-dir"));
+
+    fs::create_dir_all(&plugins).unwrap();
+    fs::write(plugins.join("pvc-in-use.wasm"), Build::guest("pvc-in-use")).unwrap();
+    assert!(check().0);
+}

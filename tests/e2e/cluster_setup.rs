@@ -1,0 +1,71 @@
+//! CRDs and admission policies for the tests that need them.
+
+use epilogue_tests::{Kind, Scene, until};
+use serde_json::json;
+
+const CRDS: Kind = Kind {
+    api_version: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    plural: "customresourcedefinitions",
+    namespaced: false,
+};
+const POLICIES: Kind = Kind {
+    api_version: "admissionregistration.k8s.io/v1",
+    kind: "ValidatingAdmissionPolicy",
+    plural: "validatingadmissionpolicies",
+    namespaced: false,
+};
+const BINDINGS: Kind =
+    Kind { kind: "ValidatingAdmissionPolicyBinding", plural: "validatingadmissionpolicybindings", ..POLICIES };
+
+/// Installs the scene's kind as a CRD.
+pub async fn install_crd(scene: &Scene) {
+    let Kind { api_version, kind, plural, namespaced } = scene.kind;
+    let (group, version) = api_version.split_once('/').unwrap();
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": group,
+        "scope": if namespaced { "Namespaced" } else { "Cluster" },
+        "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+    });
+    scene.create_other(CRDS, &format!("{plural}.{group}"), json!({"spec": spec})).await;
+    let list = scene.kind.path(&scene.namespace);
+    until("the CRD is served", async || scene.api.call("GET", &list, None).await.ok()).await;
+}
+
+pub async fn remove_crd(scene: &Scene) {
+    let group = scene.kind.api_version.split_once('/').unwrap().0;
+    let path = scene.path_of(CRDS, &format!("{}.{group}", scene.kind.plural));
+    scene.api.call("DELETE", &path, None).await.unwrap();
+    until("the CRD is gone", async || scene.api.get(&path).await.is_none().then_some(())).await;
+}
+
+/// Has admission refuse any change to the finalizers of the scene's ConfigMaps, with a 422.
+pub async fn freeze_finalizers(scene: &Scene) {
+    let policy = json!({"spec": {
+        "matchConstraints": {
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": scene.namespace}},
+            "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["configmaps"]}],
+        },
+        "validations": [{
+            "expression": "object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([])",
+            "message": "finalizers are frozen",
+        }],
+    }});
+    scene.create_other(POLICIES, &scene.namespace, policy).await;
+    scene
+        .create_other(
+            BINDINGS,
+            &scene.namespace,
+            json!({"spec": {"policyName": scene.namespace, "validationActions": ["Deny"]}}),
+        )
+        .await;
+    scene.create("probe", json!({})).await;
+    let (path, change) = (scene.path("probe?dryRun=All"), json!({"metadata": {"finalizers": ["example.com/probe"]}}));
+    until("the policy is in force", async || scene.api.call("PATCH", &path, Some(&change)).await.err()).await;
+}
+
+pub async fn thaw_finalizers(scene: &Scene) {
+    scene.api.call("DELETE", &scene.path_of(BINDINGS, &scene.namespace), None).await.unwrap();
+}

@@ -1,0 +1,11 @@
+apiVersion: epilogue.dev/v1
+kind: Rule
+metadata: {name: dns-record}
+spec:
+  match: [{apiVersion: v1, kind: Service, labelSelector: dns=managed}]
+  plugin: http-call
+  config:
+    method: DELETE
+    url: BACKEND/records/{{ object.metadata.name }}
+  allow:
+    http: [{url: 'BACKEND/records/', methods: [DELETE]}]

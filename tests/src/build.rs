@@ -1,0 +1,38 @@
+//! Finds what `make` has built.
+
+use std::path::{Path, PathBuf};
+
+pub struct Build;
+
+impl Build {
+    pub fn host() -> PathBuf {
+        built(profile_dir().join("epilogue"))
+    }
+
+    pub fn bundled_dir() -> PathBuf {
+        built(profile_dir().with_file_name("plugins"))
+    }
+
+    /// A bundled plugin or a test guest.
+    pub fn guest(name: &str) -> Vec<u8> {
+        let file = format!("{name}.wasm");
+        let bundled = Self::bundled_dir().join(&file);
+        let path =
+            if bundled.exists() { bundled } else { built(profile_dir().with_file_name("test-guests").join(file)) };
+        std::fs::read(path).unwrap()
+    }
+}
+
+pub fn repository_file(path: &str) -> String {
+    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)).unwrap()
+}
+
+/// Tests run from `target/debug/deps`, and examples from `target/debug/examples`.
+fn profile_dir() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
+}
+
+fn built(path: PathBuf) -> PathBuf {
+    assert!(path.exists(), "{} has not been built; `make test` builds it", path.display());
+    path
+}

@@ -1,0 +1,161 @@
+//! etcd, kube-apiserver and kube-controller-manager on loopback. There is no kubelet.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use serde_json::json;
+
+use crate::Api;
+use crate::process::{Scratch, Server};
+
+const START_TIME: Duration = Duration::from_secs(120);
+
+pub struct ControlPlane {
+    servers: Vec<(&'static str, Server)>,
+    scratch: Scratch,
+}
+
+impl ControlPlane {
+    /// The one that all tests in this process share.
+    pub fn shared() -> &'static Self {
+        static SHARED: OnceLock<Result<ControlPlane>> = OnceLock::new();
+        // On a thread of its own, because the caller is inside some test's runtime.
+        let start = || std::thread::spawn(|| tokio::runtime::Runtime::new()?.block_on(Self::start())).join().unwrap();
+        SHARED.get_or_init(start).as_ref().unwrap_or_else(|error| panic!("the control plane did not start: {error:#}"))
+    }
+
+    pub async fn start() -> Result<Self> {
+        let mut plane = Self { servers: Vec::new(), scratch: Scratch::new() };
+        let folder = plane.scratch.path.clone();
+        let file = |name: &str| folder.join(name).display().to_string();
+        let [client_port, peer_port, api_port] = free_ports()?;
+        let (etcd, peer) = (format!("http://127.0.0.1:{client_port}"), format!("http://127.0.0.1:{peer_port}"));
+
+        let key = rcgen::KeyPair::generate()?;
+        fs::write(file("account.key"), key.serialize_pem())?;
+        fs::write(file("account.pub"), key.public_key_pem())?;
+        let token: String =
+            rcgen::KeyPair::generate()?.public_key_raw().iter().map(|byte| format!("{byte:02x}")).collect();
+        fs::write(file("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
+        let cluster = json!({"server": format!("https://127.0.0.1:{api_port}"), "certificate-authority": file("certs/apiserver.crt")});
+        write_kubeconfig(&plane.kubeconfig(), &cluster, &json!({"token": token}));
+
+        plane.run(
+            "etcd",
+            &[
+                ("data-dir", &file("etcd")),
+                ("listen-client-urls", &etcd),
+                ("advertise-client-urls", &etcd),
+                ("listen-peer-urls", &peer),
+                ("initial-advertise-peer-urls", &peer),
+                ("initial-cluster", &format!("default={peer}")),
+            ],
+        )?;
+        plane.run(
+            "kube-apiserver",
+            &[
+                ("etcd-servers", &etcd),
+                ("cert-dir", &file("certs")),
+                ("bind-address", "127.0.0.1"),
+                ("advertise-address", "127.0.0.1"),
+                ("secure-port", &api_port.to_string()),
+                ("endpoint-reconciler-type", "none"),
+                ("service-account-key-file", &file("account.pub")),
+                ("service-account-signing-key-file", &file("account.key")),
+                ("service-account-issuer", "https://kubernetes.default.svc"),
+                ("token-auth-file", &file("tokens.csv")),
+                ("authorization-mode", "RBAC"),
+                ("service-cluster-ip-range", "10.0.0.0/24"),
+                ("disable-admission-plugins", "ServiceAccount"),
+            ],
+        )?;
+        plane.wait_until_ready().await?;
+        plane.run(
+            "kube-controller-manager",
+            &[
+                ("kubeconfig", &file("kubeconfig")),
+                ("controllers", "namespace,garbagecollector,pvc-protection"),
+                ("leader-elect", "false"),
+                ("secure-port", "0"),
+                ("kube-api-qps", "500"),
+                ("kube-api-burst", "500"),
+            ],
+        )?;
+        Ok(plane)
+    }
+
+    /// With full rights.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.scratch.path.join("kubeconfig")
+    }
+
+    /// A place for files that should go when the control plane does.
+    pub fn folder(&self) -> &Path {
+        &self.scratch.path
+    }
+
+    pub async fn api(&self) -> Api {
+        Api::connect(&self.kubeconfig()).await.unwrap()
+    }
+
+    fn run(&mut self, program: &'static str, flags: &[(&str, &str)]) -> Result<()> {
+        let arguments: Vec<_> = flags.iter().map(|(name, value)| format!("--{name}={value}")).collect();
+        self.servers.push((program, Server::start(&find(program)?, &arguments, &self.log(program))));
+        Ok(())
+    }
+
+    fn log(&self, program: &str) -> PathBuf {
+        self.scratch.path.join(format!("{program}.log"))
+    }
+
+    async fn wait_until_ready(&self) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            if let Ok(api) = Api::connect(&self.kubeconfig()).await
+                && api.call("GET", "/readyz", None).await.is_ok()
+                && api.call("GET", "/api/v1/namespaces/default", None).await.is_ok()
+            {
+                return Ok(());
+            }
+            let dead = self.servers.iter().find(|(_, server)| !server.is_running()).map(|(program, _)| *program);
+            if dead.is_some() || started.elapsed() > START_TIME {
+                let program = dead.unwrap_or("kube-apiserver");
+                let log = fs::read_to_string(self.log(program))?;
+                bail!(
+                    "{program} is not serving. Its log ends:\n{}",
+                    &log[log.floor_char_boundary(log.len().saturating_sub(2000))..]
+                );
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+}
+
+pub(crate) fn write_kubeconfig(path: &Path, cluster: &serde_json::Value, user: &serde_json::Value) {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "local", "cluster": cluster}],
+        "users": [{"name": "local", "user": user}],
+        "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
+        "current-context": "local",
+    });
+    fs::write(path, config.to_string()).unwrap();
+}
+
+pub fn find(program: &str) -> Result<PathBuf> {
+    let folders = ["KUBEBUILDER_ASSETS", "PATH"].map(|name| std::env::var_os(name).unwrap_or_default());
+    let found =
+        folders.iter().flat_map(std::env::split_paths).map(|folder| folder.join(program)).find(|path| path.is_file());
+    found.with_context(|| format!("{program} is in neither KUBEBUILDER_ASSETS nor PATH. A real control plane is needed; `make test` installs one"))
+}
+
+fn free_ports() -> Result<[u16; 3]> {
+    let listeners =
+        [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
+    Ok(listeners.each_ref().map(|listener| listener.local_addr().unwrap().port()))
+}

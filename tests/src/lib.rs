@@ -1,0 +1,20 @@
+//! A real control plane on loopback, and what the end-to-end tests and the demo put around it.
+
+mod api;
+mod backend;
+mod build;
+mod control_plane;
+mod host;
+mod process;
+mod proxy;
+mod scene;
+mod wait;
+
+pub use api::{Api, CLAIM, CONFIG_MAP, Kind, NAMESPACE, POD, SECRET};
+pub use backend::{Backend, Received, Reply};
+pub use build::{Build, repository_file};
+pub use control_plane::{ControlPlane, find};
+pub use host::Host;
+pub use proxy::{Fault, Proxy};
+pub use scene::{HOLD, OURS, Scene, finalizers};
+pub use wait::{Gate, until};

@@ -1,0 +1,103 @@
+//! Stands between the host and the API server, to count its requests and to disturb them.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use axum::extract::{Request, State};
+use axum::response::Response;
+use axum::serve::ListenerExt;
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use crate::control_plane::write_kubeconfig;
+use crate::{Api, Gate, Received, until};
+
+pub enum Fault {
+    /// Answers with this status, in the API server's place.
+    Refuse(u16),
+    /// Forwards the request once the gate opens.
+    Delay(Gate),
+    /// Forwards the request, and answers 502 whatever became of it.
+    LoseReply,
+}
+
+type Injector = Box<dyn FnMut(&Received) -> Option<Fault> + Send>;
+
+#[derive(Clone)]
+pub struct Proxy {
+    api: Api,
+    received: Arc<Mutex<Vec<Received>>>,
+    injector: Arc<Mutex<Injector>>,
+}
+
+impl Proxy {
+    /// Writes a kubeconfig that leads through the proxy.
+    pub async fn start(api: Api, kubeconfig: &Path) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        write_kubeconfig(
+            kubeconfig,
+            &json!({"server": format!("http://{}", listener.local_addr().unwrap())}),
+            &json!({}),
+        );
+        let proxy = Self { api, received: Arc::default(), injector: Arc::new(Mutex::new(Box::new(|_| None))) };
+        let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
+        tokio::spawn(
+            axum::serve(listener, axum::Router::new().fallback(forward).with_state(proxy.clone())).into_future(),
+        );
+        proxy
+    }
+
+    pub fn inject(&self, injector: impl FnMut(&Received) -> Option<Fault> + Send + 'static) {
+        *self.injector.lock().unwrap() = Box::new(injector);
+    }
+
+    pub fn heal(&self) {
+        self.inject(|_| None);
+    }
+
+    pub fn clear(&self) {
+        self.received.lock().unwrap().clear();
+    }
+
+    pub fn received(&self) -> Vec<Received> {
+        self.received.lock().unwrap().clone()
+    }
+
+    /// The methods of the requests whose path, less its query, ends like this.
+    pub fn methods(&self, path_end: &str) -> Vec<String> {
+        let is_wanted = |request: &Received| request.path.split('?').next().unwrap().ends_with(path_end);
+        self.received().into_iter().filter(is_wanted).map(|request| request.method).collect()
+    }
+
+    /// Waits for this many requests with this method on such a path.
+    pub async fn saw(&self, count: usize, method: &str, path_end: &str) {
+        let seen = || self.methods(path_end).iter().filter(|seen| *seen == method).count();
+        until(&format!("the host has sent {count} {method} {path_end}"), async || (seen() >= count).then_some(()))
+            .await;
+    }
+}
+
+async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
+    let received = Received::read(request).await;
+    let fault = (proxy.injector.lock().unwrap())(&received);
+    proxy.received.lock().unwrap().push(received.clone());
+    match &fault {
+        Some(Fault::Refuse(code)) => return refusal(*code),
+        Some(Fault::Delay(gate)) => gate.pass().await,
+        Some(Fault::LoseReply) | None => {}
+    }
+    let request = http::Request::builder()
+        .method(received.method.as_str())
+        .uri(&received.path)
+        .header("accept", received.header("accept"))
+        .header("content-type", received.header("content-type"));
+    match proxy.api.0.send(request.body(received.body.into_bytes().into()).unwrap()).await {
+        Ok(response) if !matches!(fault, Some(Fault::LoseReply)) => response.map(axum::body::Body::new),
+        _ => refusal(502),
+    }
+}
+
+fn refusal(code: u16) -> Response {
+    let status = json!({"kind": "Status", "status": "Failure", "code": code, "message": "refused by the test's proxy"});
+    Response::builder().status(code).body(status.to_string().into()).unwrap()
+}

@@ -1,0 +1,251 @@
+//! One test's share of the control plane: two namespaces, a plugin directory, a backend and a proxy.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{Api, Backend, Build, CONFIG_MAP, ControlPlane, Host, Kind, NAMESPACE, Proxy, until};
+
+/// The finalizer of the rule called `main`.
+pub const OURS: &str = "epilogue.dev/main";
+/// A finalizer that the test owns.
+pub const HOLD: &str = "example.com/hold";
+
+pub struct Scene {
+    pub api: Api,
+    pub backend: Backend,
+    pub proxy: Proxy,
+    pub namespace: String,
+    pub host_namespace: String,
+    pub plugin_dir: PathBuf,
+    /// The kind of the targets. It starts as ConfigMap.
+    pub kind: Kind,
+    folder: TempDir,
+}
+
+pub fn finalizers(object: &Value) -> Vec<&str> {
+    object["metadata"]["finalizers"].as_array().into_iter().flatten().map(|name| name.as_str().unwrap()).collect()
+}
+
+impl Scene {
+    pub async fn new() -> Self {
+        static SCENES: AtomicUsize = AtomicUsize::new(0);
+        let api = ControlPlane::shared().api().await;
+        let folder = TempDir::new().unwrap();
+        let namespace = format!("scene-{}", SCENES.fetch_add(1, Ordering::Relaxed));
+        let scene = Self {
+            backend: Backend::start().await,
+            proxy: Proxy::start(api.clone(), &folder.path().join("kubeconfig")).await,
+            host_namespace: format!("host-of-{namespace}"),
+            plugin_dir: folder.path().join("plugins"),
+            kind: CONFIG_MAP,
+            api,
+            namespace,
+            folder,
+        };
+        std::fs::create_dir(&scene.plugin_dir).unwrap();
+        for name in [&scene.namespace, &scene.host_namespace] {
+            scene.create_other(NAMESPACE, name, json!({})).await;
+        }
+        scene
+    }
+
+    /// A rule that sends `DELETE /RULE/OBJECT` to the backend. Top-level keys of `changes` replace its own.
+    pub fn rule(&self, name: &str, changes: Value) -> String {
+        let mut spec = json!({
+            "match": [self.entry(json!({}))],
+            "plugin": "http-call",
+            "config": {"method": "DELETE", "url": self.url(&format!("/{name}/{{{{ object.metadata.name }}}}")), "interval": "100ms"},
+            "allow": {"http": [self.grant(json!({}))]},
+            "retry": {"min": "50ms", "max": "200ms"},
+        });
+        overlay(&mut spec, changes);
+        serde_json::to_string_pretty(
+            &json!({"apiVersion": "epilogue.dev/v1", "kind": "Rule", "metadata": {"name": name}, "spec": spec}),
+        )
+        .unwrap()
+    }
+
+    /// A match entry for this scene's targets.
+    pub fn entry(&self, changes: Value) -> Value {
+        let mut entry = json!({"apiVersion": self.kind.api_version, "kind": self.kind.kind});
+        if self.kind.namespaced {
+            entry["namespaces"] = json!([self.namespace]);
+        }
+        overlay(&mut entry, changes);
+        entry
+    }
+
+    /// A grant for the whole backend.
+    pub fn grant(&self, changes: Value) -> Value {
+        let mut grant = json!({"url": self.backend.url, "methods": ["GET", "POST", "DELETE"]});
+        overlay(&mut grant, changes);
+        grant
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.backend.url)
+    }
+
+    pub fn write_rule(&self, name: &str, changes: Value) {
+        self.write(&format!("{name}.yaml"), self.rule(name, changes));
+    }
+
+    /// A rule that runs the puppet guest, which posts what it saw to `/report`.
+    pub fn write_puppet(&self, name: &str, mut config: Value, mut changes: Value) {
+        if !self.plugin_dir.join("puppet.wasm").exists() {
+            self.write("puppet.wasm", Build::guest("puppet"));
+        }
+        config["report"] = json!(self.url("/report"));
+        overlay(&mut changes, json!({"plugin": "puppet", "config": config}));
+        self.write_rule(name, changes);
+    }
+
+    /// What the puppet saw in its first `count` attempts.
+    pub async fn reports(&self, count: usize) -> Vec<Value> {
+        let reports = || {
+            self.backend
+                .received()
+                .into_iter()
+                .filter(|request| request.path == "/report")
+                .map(|request| request.json())
+        };
+        until(&format!("the puppet has reported {count} times"), async || {
+            Some(reports().take(count).collect::<Vec<_>>()).filter(|all| all.len() == count)
+        })
+        .await
+    }
+
+    /// Replaces a file in the plugin directory in one step.
+    pub fn write(&self, file: &str, content: impl AsRef<[u8]>) {
+        let draft = self.folder.path().join("draft");
+        std::fs::write(&draft, content).unwrap();
+        std::fs::rename(draft, self.plugin_dir.join(file)).unwrap();
+    }
+
+    pub fn remove(&self, file: &str) {
+        std::fs::remove_file(self.plugin_dir.join(file)).unwrap();
+    }
+
+    pub fn host_command(&self) -> Command {
+        let mut command = Host::run_command(&self.folder.path().join("kubeconfig"), &self.plugin_dir);
+        command.args(["--host-namespace", &self.host_namespace]);
+        command
+    }
+
+    pub async fn start(&self) -> Host {
+        let host = Host::spawn(&mut self.host_command());
+        host.ready().await;
+        host
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.path_of(self.kind, name)
+    }
+
+    pub fn path_of(&self, kind: Kind, name: &str) -> String {
+        format!("{}/{name}", kind.path(&self.namespace))
+    }
+
+    pub async fn create(&self, name: &str, object: Value) -> Value {
+        self.create_other(self.kind, name, object).await
+    }
+
+    /// In the scene's namespace, unless the object names another.
+    pub async fn create_other(&self, kind: Kind, name: &str, mut object: Value) -> Value {
+        overlay(&mut object, json!({"apiVersion": kind.api_version, "kind": kind.kind}));
+        object["metadata"]["name"] = json!(name);
+        let path = kind.path(object["metadata"]["namespace"].as_str().unwrap_or(&self.namespace));
+        self.api.call("POST", &path, Some(&object)).await.unwrap()
+    }
+
+    /// Creates a target, and waits for the host to add its finalizer.
+    pub async fn protected(&self, name: &str, object: Value) -> Value {
+        self.create(name, object).await;
+        self.wait(name, "has our finalizer", |object| finalizers(object).contains(&OURS)).await
+    }
+
+    /// Creates a target, waits for our finalizer, and deletes the target.
+    pub async fn doomed(&self, name: &str) -> Value {
+        let object = self.protected(name, json!({})).await;
+        self.delete(name).await;
+        object
+    }
+
+    pub async fn get(&self, name: &str) -> Value {
+        self.api.get(&self.path(name)).await.unwrap_or_else(|| panic!("{name} is gone"))
+    }
+
+    pub async fn list(&self) -> Vec<Value> {
+        self.api.get(&self.kind.path(&self.namespace)).await.unwrap()["items"].as_array().unwrap().clone()
+    }
+
+    pub async fn patch(&self, name: &str, patch: Value) -> Value {
+        self.api.call("PATCH", &self.path(name), Some(&patch)).await.unwrap()
+    }
+
+    pub async fn delete(&self, name: &str) {
+        self.api.call("DELETE", &self.path(name), None).await.unwrap();
+    }
+
+    /// Waits for a condition on a target, and fails at once if the target goes.
+    pub async fn wait(&self, name: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        until(&format!("{name} {what}"), async || Some(self.get(name).await).filter(&holds)).await
+    }
+
+    pub async fn has_finalizers(&self, name: &str, expected: &[&str]) -> Value {
+        self.wait(name, &format!("has the finalizers {expected:?}"), |object| finalizers(object) == expected).await
+    }
+
+    pub async fn gone(&self, name: &str) {
+        until(&format!("{name} is gone"), async || self.api.get(&self.path(name)).await.is_none().then_some(())).await;
+    }
+
+    pub async fn all_gone(&self) {
+        until("every target is gone", async || self.list().await.is_empty().then_some(())).await;
+    }
+
+    /// Waits until rule `main` holds the target in this state, for a reason that contains `text`.
+    pub async fn held(&self, name: &str, state: &str, text: &str) -> Value {
+        self.held_by("main", name, state, text).await
+    }
+
+    pub async fn held_by(&self, rule: &str, name: &str, state: &str, text: &str) -> Value {
+        let key = format!("status.epilogue.dev/{rule}");
+        until(&format!("{name} is {state} because of {text:?}"), async || {
+            let object = self.get(name).await;
+            let status: Value = object["metadata"]["annotations"][&key].as_str()?.parse().ok()?;
+            let fits = status["uid"] == object["metadata"]["uid"]
+                && status["state"] == state
+                && status["reason"].as_str()?.contains(text);
+            fits.then_some(status)
+        })
+        .await
+    }
+
+    /// Waits until the host has seen every change to its targets so far. Rule `main` must match the marker.
+    pub async fn catch_up(&self, marker: Value) {
+        static MARKERS: AtomicUsize = AtomicUsize::new(0);
+        self.protected(&format!("marker-{}", MARKERS.fetch_add(1, Ordering::Relaxed)), marker).await;
+    }
+
+    pub async fn events(&self, namespace: &str, name: &str, reason: &str) -> Vec<Value> {
+        let path =
+            format!("/api/v1/namespaces/{namespace}/events?fieldSelector=involvedObject.name={name},reason={reason}");
+        self.api.get(&path).await.unwrap()["items"].as_array().unwrap().clone()
+    }
+
+    /// Waits for an Event about a target, and returns it.
+    pub async fn event(&self, name: &str, reason: &str) -> Value {
+        until(&format!("{name} has a {reason} Event"), async || self.events(&self.namespace, name, reason).await.pop())
+            .await
+    }
+}
+
+fn overlay(base: &mut Value, changes: Value) {
+    let Value::Object(changes) = changes else { panic!("changes are a JSON object") };
+    base.as_object_mut().unwrap().extend(changes);
+}

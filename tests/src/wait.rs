@@ -1,0 +1,34 @@
+//! Waiting on conditions.
+
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+
+/// Reached only by a test that fails, so it can be generous to a busy machine.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls until `probe` finds something.
+pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = probe().await {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+/// Holds replies or requests back until a test opens it.
+#[derive(Clone, Default)]
+pub struct Gate(watch::Sender<bool>);
+
+impl Gate {
+    pub fn open(&self) {
+        self.0.send_replace(true);
+    }
+
+    pub(crate) async fn pass(&self) {
+        self.0.subscribe().wait_for(|open| *open).await.unwrap();
+    }
+}
