@@ -100,8 +100,13 @@ fn a_bad_config_names_its_line() {
             "a.yaml:10: spec.config.interval: \"5\" is not a duration",
         ),
         (
-            "method: GET\n    url: '{{ object.spec.url }}/{{ object.metadata.name }}'",
-            "a.yaml:9: spec.config.url: values are percent-encoded only",
+            "method: POST\n    url: http://h/\n    body: a={{ object.kind }}\n    headers: {content-type: application/x-www-form-urlencoded}",
+            "a.yaml:10: spec.config.body: write a form as a mapping",
+        ),
+        ("method: GET\n    url: http://h/\n    poll:", "a.yaml:10: spec.config.poll: is empty"),
+        (
+            "method: GET\n    url: http://h/\n    doneOn:\n      status: 500\n      bodyContains: #404",
+            "a.yaml:12: spec.config.doneOn.bodyContains: is empty",
         ),
         ("[]", "a.yaml:7: spec.config: the list of steps is empty"),
     ] {

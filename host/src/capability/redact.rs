@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use crate::text::url_encoded;
+use crate::text::{json_escaped, url_encoded};
 
 const MASK: &[u8] = b"[redacted]";
 /// Anything shorter turns up in replies by chance, and masking it would garble them.
@@ -17,11 +17,8 @@ impl Redactor {
         // In `Bearer abc`, a server may well quote only the token.
         let token = secret.rsplit(' ').next().unwrap_or(secret);
         for text in [secret, token].into_iter().filter(|text| text.len() >= SHORTEST) {
-            let quoted = serde_json::Value::from(text).to_string();
-            let in_json = &quoted[1..quoted.len() - 1];
-            for form in
-                [text.to_owned(), in_json.to_owned(), in_json.replace('/', "\\/"), url_encoded(text).to_string()]
-            {
+            let in_json = json_escaped(text);
+            for form in [text.to_owned(), in_json.replace('/', "\\/"), in_json, url_encoded(text).to_string()] {
                 if !self.0.contains(&form) {
                     self.0.push(form);
                 }

@@ -140,8 +140,13 @@ impl<'a> Walk<'a> {
         fields.retain(|name, value| {
             let pointer = child(pointer, name);
             match known.and_then(|known| known.get(name)) {
-                // `allow:` with nothing under it is no `allow` at all.
-                Some(field) if value.is_null() && !self.takes_null(field) => return false,
+                Some(field) if value.is_null() => match self.choices(field, 0).as_deref() {
+                    None => {}
+                    // `allow:` with nothing under it is no `allow` at all.
+                    Some([only]) if only["type"] == "object" || only["type"] == "array" => return false,
+                    // Taken as absent, `bodyContains: #404` would match every reply.
+                    Some(choices) => self.report(&pointer, format!("is empty; give {}, or remove it", wanted(choices))),
+                },
                 Some(field) => self.visit(value, field, &pointer),
                 None if !schema["patternProperties"].is_null() => {}
                 None if schema["additionalProperties"] == false => {
@@ -162,10 +167,6 @@ impl<'a> Walk<'a> {
         for name in required().filter(|name| !fields.contains_key(*name) && !meant.contains(name)) {
             self.report(&child(pointer, name), "is required".to_owned());
         }
-    }
-
-    fn takes_null(&mut self, schema: &'a Value) -> bool {
-        self.choices(schema, 0).is_none_or(|choices| choices.iter().any(|choice| takes_type_of(choice, &Value::Null)))
     }
 
     fn report(&mut self, pointer: &str, message: String) {

@@ -2,6 +2,7 @@
 
 mod conform;
 mod document;
+mod escape;
 mod expression;
 mod file;
 pub mod grant;

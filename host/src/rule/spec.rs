@@ -200,9 +200,8 @@ pub struct KubernetesGrant {
 /// A field whose absence changes which objects are meant. Left blank, it is more likely unfinished.
 fn narrowing<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(deserializer: D) -> Result<Option<T>, D::Error> {
     let value = Value::deserialize(deserializer)?;
-    let blank = value.is_null()
-        || value.as_str().is_some_and(|text| text.trim().is_empty())
-        || value.as_array().is_some_and(Vec::is_empty);
+    let blank =
+        value.as_str().is_some_and(|text| text.trim().is_empty()) || value.as_array().is_some_and(Vec::is_empty);
     if blank {
         return Err(de::Error::custom("is empty, which could mean all or none; fill it in or remove it"));
     }

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
+use super::escape::Escape;
 use super::expression::{Expression, Scope};
 use super::problem::{Problem, child};
-use crate::text;
 
 const MAX_EXPRESSIONS: usize = 256;
 const MAX_EXPANDED_BYTES: usize = 4 << 20;
@@ -22,22 +22,6 @@ struct Slot {
     before: String,
     expression: Expression,
     escape: Escape,
-}
-
-/// How a value is kept from changing the structure of the text around it.
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Escape {
-    None,
-    UrlHost,
-    UrlPart,
-    JsonValue,
-    JsonString,
-}
-
-pub fn is_url(text: &str) -> bool {
-    ["http://", "https://"]
-        .iter()
-        .any(|scheme| text.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
 }
 
 impl Template {
@@ -75,18 +59,10 @@ impl Template {
 
     fn choose_escapes(&mut self) {
         let sample = self.sample("0");
-        let is_json = sample.trim_start().starts_with(['{', '['])
-            && serde_json::from_str::<serde::de::IgnoredAny>(&sample).is_ok();
-        let mut so_far = String::new();
+        let mut before = String::new();
         for slot in &mut self.slots {
-            so_far.push_str(&slot.before);
-            slot.escape = match so_far.split_once("://") {
-                Some((_, rest)) if is_url(&sample) && rest.contains(['/', '?', '#']) => Escape::UrlPart,
-                Some(_) if is_url(&sample) => Escape::UrlHost,
-                _ if is_json && ends_inside_json_string(&so_far) => Escape::JsonString,
-                _ if is_json => Escape::JsonValue,
-                _ => Escape::None,
-            };
+            before.push_str(&slot.before);
+            slot.escape = Escape::in_document(&sample, &before);
         }
     }
 
@@ -102,7 +78,9 @@ impl Template {
         let mut text = String::new();
         for slot in &self.slots {
             text.push_str(&slot.before);
-            text.push_str(&slot.text(scope)?);
+            // The first value may be what makes the text a URL.
+            let escape = Escape::in_url(&text).unwrap_or(slot.escape);
+            text.push_str(&escape.apply(slot.value(scope)?).map_err(|why| slot.fault(&why))?);
             check_size(text.len())?;
         }
         Ok(text + &self.tail)
@@ -115,32 +93,6 @@ impl Slot {
             Ok(Value::Null) => Err(self.fault("has no value")),
             Ok(value) => Ok(value),
             Err(why) => Err(self.fault(&format!("has no value: {why}"))),
-        }
-    }
-
-    fn text(&self, scope: &Scope<'_>) -> Result<String, String> {
-        let text = match self.value(scope)? {
-            value if self.escape == Escape::JsonValue => return Ok(value.to_string()),
-            Value::String(text) => text,
-            Value::Array(_) | Value::Object(_) => {
-                return Err(self.fault("is a list or a mapping, which cannot stand inside text"));
-            }
-            scalar => scalar.to_string(),
-        };
-        match self.escape {
-            Escape::None | Escape::JsonValue => Ok(text),
-            Escape::JsonString => {
-                let quoted = Value::String(text).to_string();
-                Ok(quoted[1..quoted.len() - 1].to_owned())
-            }
-            _ if ["", ".", ".."].contains(&text.as_str()) => {
-                Err(self.fault(&format!("is {text:?}, which may not stand in a URL")))
-            }
-            // A host is decoded before use, so encoding would not keep `*` from being a wildcard.
-            Escape::UrlHost if !text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b)) => {
-                Err(self.fault("has characters that may not stand in a host name or port"))
-            }
-            Escape::UrlHost | Escape::UrlPart => Ok(text::url_encoded(&text).to_string()),
         }
     }
 
@@ -165,10 +117,6 @@ fn expression_end(text: &str) -> Option<usize> {
         }
     }
     None
-}
-
-fn ends_inside_json_string(text: &str) -> bool {
-    text.replace("\\\\", "").replace("\\\"", "").matches('"').count() % 2 == 1
 }
 
 fn check_size(bytes: usize) -> Result<(), String> {
@@ -256,6 +204,15 @@ mod tests {
             ("HTTP://{{ object.v }}.svc:80/", json!("a.b-c"), json!("HTTP://a.b-c.svc:80/")),
             (r#"{"a\"": "x{{ object.v }}"}"#, json!("\", \"b\": \"\n"), json!(r#"{"a\"": "x\", \"b\": \"\n"}"#)),
             (r#"{"a": {{ object.v }}}"#, json!("1, \"b\": 2"), json!(r#"{"a": "1, \"b\": 2"}"#)),
+            (
+                "{{ object.v.base }}/r/{{ object.v.id }}",
+                json!({"base": "https://h/a", "id": "b?c"}),
+                json!("https://h/a/r/b%3Fc"),
+            ),
+            ("{}\n{\"a\": \"{{ object.v }}\"}\n", json!("\"}\n{"), json!("{}\n{\"a\": \"\\\"}\\n{\"}\n")),
+            (r#"[{"a": "{{ object.v }}",}]"#, json!("\""), json!(r#"[{"a": "\"",}]"#)),
+            ("<a b='{{ object.v }}'/>", json!("'/><c&"), json!("<a b='&apos;/&gt;&lt;c&amp;'/>")),
+            ("[note] {{ object.v }}", json!("\"a\""), json!("[note] \"a\"")),
         ] {
             assert_eq!(expand(template, value), Ok(expected), "{template}");
         }

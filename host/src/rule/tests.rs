@@ -144,6 +144,7 @@ fn a_fault_names_the_line_the_field_and_the_cause() {
         ("'1.10'", "'{{ object.kind }}'", "18: spec.allow.http[0].headers.X-Version: templates do not work"),
         ("[pods]", "[pods/exec]", "20: spec.allow.kubernetes[0].resources[0]: \"pods/exec\" is not"),
         ("[list]", "[watch]", "20: spec.allow.kubernetes[0].verbs[0]: \"watch\" is not one of"),
+        ("add: false", "add: ", "21: spec.finalizer.add: is empty; give true or false, or remove it"),
         ("add: false", "add: maybe", "21: spec.finalizer.add: expected true or false"),
         ("add: false", "name: kubernetes.io/pvc-protection", "21: spec.finalizer.name: kubernetes.io/pvc-protection belongs to Kubernetes"),
         ("add: false", "name: batch.kubernetes.io/job-tracking", "21: spec.finalizer.name: batch.kubernetes.io/job-tracking belongs to"),

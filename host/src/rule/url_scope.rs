@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode;
 use url::{Host, Url};
 
-use super::template::is_url;
+use super::escape::is_url;
 
 const MAX_URL_BYTES: usize = 16 << 10;
 

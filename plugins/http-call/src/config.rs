@@ -50,7 +50,7 @@ pub struct Expected {
     pub body_contains: Option<String>,
 }
 
-/// The checks that hold both before and after templates are expanded.
+/// Holds both before and after templates are expanded.
 pub fn check(steps: &OneOrMany<Step>) -> Result<(), ConfigError> {
     if steps.is_empty() {
         return Err(ConfigError::at("", "the list of steps is empty, so nothing would be cleaned up"));
@@ -64,28 +64,12 @@ pub fn check(steps: &OneOrMany<Step>) -> Result<(), ConfigError> {
         if !["http://", "https://", "{{"].iter().any(|start| call.url.starts_with(start)) {
             return Err(ConfigError::at(format!("{at}/url"), "must begin with http:// or https://"));
         }
+        // The host cannot tell a form from other text, so a value in it could add fields.
+        if call.is_form() && call.body.and_then(Value::as_str).is_some_and(|text| text.contains('=')) {
+            return Err(ConfigError::at(format!("{at}/body"), "write a form as a mapping, which is encoded for you"));
+        }
         if let Some(done_on) = done_on {
             check_done_on(done_on, &format!("{at}/doneOn"))?;
-        }
-    }
-    Ok(())
-}
-
-/// Refuses the templates whose values the host would not escape.
-pub fn check_templates(steps: &OneOrMany<Step>) -> Result<(), ConfigError> {
-    for (at, call, _) in calls(steps) {
-        let after_first_template = call.url.strip_prefix("{{").unwrap_or_default();
-        if is_template(after_first_template) {
-            return Err(ConfigError::at(
-                format!("{at}/url"),
-                "values are percent-encoded only in a URL that begins with http:// or https://; write that part out",
-            ));
-        }
-        if call.is_form() && call.body.and_then(Value::as_str).is_some_and(is_template) {
-            return Err(ConfigError::at(
-                format!("{at}/body"),
-                "a value could add fields to this form; write the body as a mapping, which is encoded for you",
-            ));
         }
     }
     Ok(())

@@ -24,8 +24,7 @@ impl Plugin for HttpCall {
     }
 
     fn check(steps: &Self::Config) -> Result<(), ConfigError> {
-        config::check(steps)?;
-        config::check_templates(steps)
+        config::check(steps)
     }
 
     fn cleanup(target: &Target, steps: Self::Config) -> Result<Outcome> {

@@ -6,9 +6,10 @@ use http::header::AUTHORIZATION;
 use http::{HeaderName, Method};
 
 use super::{SecretKeyRef, each};
+use crate::rule::escape::is_url;
 use crate::rule::expression::Scope;
 use crate::rule::problem::{Problem, child};
-use crate::rule::template::{Template, is_url};
+use crate::rule::template::Template;
 use crate::rule::url_scope::UrlScope;
 use crate::rule::{names, spec};
 
