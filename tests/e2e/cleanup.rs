@@ -74,7 +74,8 @@ async fn neither_our_writes_nor_other_peoples_shorten_the_back_off() {
     let mut count = 0;
     scene.backend.answer(move |_| {
         count += 1;
-        Reply::status(500).body(format!("failure {count}"))
+        let failure = Reply::status(500).body(format!("failure {count}"));
+        if count > 5 { failure.behind(&Gate::default()) } else { failure }
     });
     scene.write_rule("main", json!({"retry": {"min": "100ms", "max": "1m"}}));
     let _host = scene.start().await;
@@ -139,6 +140,11 @@ async fn a_backend_that_hangs_fills_only_its_own_rules_lane() {
 
     scene.doomed("quick").await;
     scene.gone("quick").await;
+    let says_queued = |object: &&Value| object["metadata"]["annotations"].to_string().contains("queued behind");
+    until("the queue explains itself", async || {
+        (scene.list().await.iter().filter(says_queued).count() == 93).then_some(())
+    })
+    .await;
     assert_eq!(scene.backend.received().len(), 8);
 
     gate.open();
@@ -259,4 +265,23 @@ async fn a_namespace_that_is_being_deleted_still_gets_its_cleanup() {
     scene.backend.always(Reply::status(204));
     scene.gone("a").await;
     until("the namespace is gone", async || scene.api.get(&namespace).await.is_none().then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_404_about_the_namespace_does_not_mean_that_the_object_is_gone() {
+    let scene = Scene::new().await;
+    scene.backend.always(Reply::status(503));
+    scene.write_rule("main", json!({}));
+    let host = scene.start().await;
+    scene.doomed("a").await;
+    let path = scene.path_of(NAMESPACE, &scene.namespace);
+    scene.api.call("DELETE", &path, None).await.unwrap();
+    let forced = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": scene.namespace}, "spec": {"finalizers": []}});
+    scene.api.call("PUT", &format!("{path}/finalize"), Some(&forced)).await.unwrap();
+    host.logs("cannot write the status annotation").await;
+
+    scene.backend.always(Reply::status(204));
+    host.logs("cannot remove the finalizer: the API server answered 404: namespaces").await;
+    scene.create_other(NAMESPACE, &scene.namespace, json!({})).await;
+    scene.gone("a").await;
 }

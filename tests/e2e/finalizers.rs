@@ -265,13 +265,14 @@ async fn objects_deleted_at_once_do_not_get_stuck() {
     scene.write_rule("main", json!({}));
     let _host = scene.start().await;
 
-    let create_and_delete = async |name: String| {
-        scene.create(&name, json!({})).await;
+    let create_and_delete = async |n: usize| {
+        let name = format!("o{n}");
+        // Every tenth is born protected, so that some are owed a cleanup whoever wins the races.
+        scene.create(&name, json!({"metadata": {"finalizers": n.is_multiple_of(10).then_some([OURS])}})).await;
         let reply = scene.api.call("DELETE", &scene.path(&name), None).await.unwrap();
         finalizers(&reply).contains(&OURS).then(|| format!("DELETE /main/{name}"))
     };
-    let caught: Vec<_> =
-        stream::iter(0..500).map(|n| create_and_delete(format!("o{n}"))).buffer_unordered(8).collect().await;
+    let caught: Vec<_> = stream::iter(0..500).map(create_and_delete).buffer_unordered(8).collect().await;
 
     scene.all_gone().await;
     let cleaned = scene.backend.lines();

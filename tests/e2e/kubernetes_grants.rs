@@ -106,6 +106,9 @@ async fn no_grant_reaches_what_is_the_hosts() {
             )
             .await;
     }
+    for name in ["epilogue-rules", "plain"] {
+        scene.create_other(CONFIG_MAP, name, json!({"metadata": {"namespace": scene.host_namespace}})).await;
+    }
     let elsewhere = json!({"url": scene.url("/other"), "methods": ["GET"], "headers": {"X-Token": {"secretKeyRef": {"name": "injected", "key": "token"}}}});
     scene.write_rule(
         "another",
@@ -113,6 +116,7 @@ async fn no_grant_reaches_what_is_the_hosts() {
     );
     let calls = json!([
         at_home(call("list", "Secret", "", json!(null))),
+        at_home(call("list", "ConfigMap", "", json!(null))),
         at_home(call("get", "Secret", "injected", json!(null))),
         at_home(call("patch", "Secret", "injected", json!({}))),
         at_home(call("create", "ConfigMap", "", json!({"metadata": {"name": "epilogue-ledger"}}))),
@@ -127,10 +131,12 @@ async fn no_grant_reaches_what_is_the_hosts() {
     let grant = json!({"apiGroups": ["*"], "resources": ["*", "secrets"], "verbs": ["*"], "namespaces": ["*"]});
     let results = results(&scene, calls, allow(&scene, grant)).await;
 
-    let listed: Vec<_> =
-        results[0]["ok"]["items"].as_array().unwrap().iter().map(|item| &item["metadata"]["name"]).collect();
-    assert_eq!(listed, ["plain"]);
-    for result in &results[1..] {
+    for list in &results[..2] {
+        let names: Vec<_> =
+            list["ok"]["items"].as_array().unwrap().iter().map(|item| &item["metadata"]["name"]).collect();
+        assert_eq!(names, ["plain"]);
+    }
+    for result in &results[2..] {
         assert!(
             result["message"].as_str().is_some_and(|message| message.starts_with("whatever its grants")),
             "{result}"

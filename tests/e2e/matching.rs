@@ -195,7 +195,7 @@ async fn a_deletion_during_a_list_of_several_pages_is_cleaned() {
     // The first watch is told that its history is gone, and the list that follows is held up.
     let (delay, mut expired) = (gate.clone(), false);
     scene.proxy.inject(move |request| match request.path.contains("watch=") {
-        true if !std::mem::replace(&mut expired, true) => Some(Fault::Refuse(410)),
+        true if !std::mem::replace(&mut expired, true) => Some(Fault::Expire),
         false if expired && request.path.contains("continue=") => Some(Fault::Delay(delay.clone())),
         _ => None,
     });

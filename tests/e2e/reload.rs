@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use epilogue_tests::{Build, Gate, Host, OURS, Reply, Scene, finalizers};
+use epilogue_tests::{Build, Gate, HOLD, Host, OURS, Reply, Scene, finalizers};
 use serde_json::{Value, json};
 
 const LOADED: &str = "loaded the plugin directory";
@@ -182,10 +182,23 @@ async fn a_vanished_plugin_holds_objects_and_goes_on_protecting() {
     let host = start_without_polling(&scene).await;
 
     reload(&host, || scene.remove("puppet.wasm")).await;
+    let edited = fs::read_to_string(scene.plugin_dir.join("main.yaml")).unwrap().replace("1h", "2h");
+    reload(&host, || scene.write("main.yaml", edited)).await;
     scene.doomed("a").await;
     scene.held("a", "stalled", "there is no puppet.wasm").await;
     scene.write("puppet.wasm", Build::guest("puppet"));
     scene.gone("a").await;
+}
+
+#[tokio::test]
+async fn a_load_with_faults_is_repeated_though_the_directory_stays_the_same() {
+    let (scene, bundled) = (Scene::new().await, tempfile::TempDir::new().unwrap());
+    scene.write_rule("main", json!({}));
+    let host = Host::spawn(scene.host_command().arg("--bundled-dir").arg(bundled.path()));
+    host.logs("there is no http-call.wasm").await;
+
+    fs::write(bundled.path().join("http-call.wasm"), Build::guest("http-call")).unwrap();
+    assert_eq!(cleanup_of(&scene, "a").await.line(), "DELETE /main/a");
 }
 
 #[tokio::test]
@@ -227,11 +240,13 @@ async fn a_renamed_rule_that_keeps_the_finalizer_takes_over() {
     scene.backend.answer(|request| Reply::status(if request.path.starts_with("/main") { 503 } else { 204 }));
     scene.write_rule("main", json!({}));
     let _host = scene.start().await;
-    scene.doomed("a").await;
+    scene.protected("a", json!({"metadata": {"finalizers": [HOLD]}})).await;
+    scene.delete("a").await;
     scene.held("a", "retrying", "503").await;
 
     scene.write("main.yaml", scene.rule("renamed", json!({"finalizer": {"name": OURS}})));
-    scene.gone("a").await;
+    scene.has_finalizers("a", &[HOLD]).await;
+    scene.wait("a", "has no status left", |object| object["metadata"]["annotations"].is_null()).await;
     assert_eq!(scene.backend.lines().last().unwrap(), "DELETE /renamed/a");
 }
 

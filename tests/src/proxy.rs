@@ -15,6 +15,8 @@ use crate::{Api, Gate, Received, until};
 pub enum Fault {
     /// Answers with this status, in the API server's place.
     Refuse(u16),
+    /// Ends a watch as the API server does when its history has been compacted.
+    Expire,
     /// Forwards the request once the gate opens.
     Delay(Gate),
     /// Forwards the request, and answers 502 whatever became of it.
@@ -83,6 +85,10 @@ async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
     proxy.received.lock().unwrap().push(received.clone());
     match &fault {
         Some(Fault::Refuse(code)) => return refusal(*code),
+        Some(Fault::Expire) => {
+            let event = json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired", "metadata": {}}});
+            return Response::new(format!("{event}\n").into());
+        }
         Some(Fault::Delay(gate)) => gate.pass().await,
         Some(Fault::LoseReply) | None => {}
     }

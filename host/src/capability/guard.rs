@@ -12,6 +12,9 @@ use crate::object::{Object, api_group};
 use crate::rule::{Reserved, names};
 use crate::sandbox::{CallError, ErrorKind};
 
+/// The kinds that hold the host's own state, and the rules with these very grants.
+const HOST_STATE: [(&str, &str); 2] = [("", "ConfigMap"), ("coordination.k8s.io", "Lease")];
+
 /// Names an object that a plugin wants to reach.
 #[derive(PartialEq)]
 pub struct Address<'a> {
@@ -59,8 +62,7 @@ impl Guard {
         if self.is_injected_secret(address) {
             return Err(refusal(&format!("touch Secret {namespace}/{name}, which a rule injects")));
         }
-        // The host's own ConfigMaps and Leases: its state, and the rules that hold these very grants.
-        let is_host_state = matches!((address.group, *kind), ("", "ConfigMap") | ("coordination.k8s.io", "Lease"))
+        let is_host_state = HOST_STATE.contains(&(address.group, kind))
             && namespace == self.host_namespace
             && (*name == "epilogue" || name.starts_with("epilogue-"));
         if is_host_state {
@@ -94,13 +96,7 @@ impl Guard {
         if patch.is_array() {
             let operations = Vec::<PatchOperation>::deserialize(&patch)
                 .map_err(|error| CallError::invalid(format!("bad patch: {error}")))?;
-            // These can grow or deepen the object without bound, and the trial runs in the host.
-            if operations.iter().any(|operation| matches!(operation, PatchOperation::Copy(_) | PatchOperation::Move(_)))
-            {
-                return Err(CallError::invalid(
-                    "a patch that changes finalizers or all annotations may not use copy or move",
-                ));
-            }
+            check_trial_cost(&operations)?;
             json_patch::patch(&mut trial, &operations).map_err(|error| api_error(422, error.to_string()))?;
         } else {
             json_patch::merge(&mut trial, &patch);
@@ -120,16 +116,21 @@ impl Guard {
         Ok(patch)
     }
 
-    /// Leaves injected Secrets out of a list.
-    pub fn filter_page(&self, kind: &Kind, page: String) -> serde_json::Result<String> {
-        if (kind.group(), kind.name.kind.as_str()) != ("", "Secret") {
+    /// Leaves out of a list what [`Guard::check_address`] would refuse.
+    pub fn filter_page(&self, kind: &Kind, namespace: Option<&str>, page: String) -> serde_json::Result<String> {
+        let (group, kind) = (kind.group(), kind.name.kind.as_str());
+        let may_list_host_state =
+            HOST_STATE.contains(&(group, kind)) && namespace.is_none_or(|name| name == self.host_namespace);
+        if (group, kind) != ("", "Secret") && !may_list_host_state {
             return Ok(page);
         }
         let mut page: Value = serde_json::from_str(&page)?;
         if let Some(items) = page.get_mut("items").and_then(Value::as_array_mut) {
             items.retain(|item| {
-                let field = |name| item["metadata"][name].as_str().unwrap_or_default();
-                !self.reserved.has_secret(field("namespace"), field("name"), &self.host_namespace)
+                let field = |name| item["metadata"][name].as_str();
+                let address =
+                    Address { group, kind, namespace: field("namespace"), name: field("name").unwrap_or_default() };
+                self.check_address(&address).is_ok()
             });
         }
         serde_json::to_string(&page)
@@ -173,6 +174,22 @@ pub fn may_touch_ours(patch: &Value) -> bool {
             || metadata.get("finalizers").is_some()
             || metadata.get("annotations").is_some_and(touches_annotations)
     })
+}
+
+/// The trial runs in the host, where no limit of the sandbox applies.
+fn check_trial_cost(operations: &[PatchOperation]) -> Result<(), CallError> {
+    const MAX_OPERATIONS: usize = 100;
+    const MAX_DEPTH: usize = 32;
+    let is_unbounded = |operation: &PatchOperation| {
+        matches!(operation, PatchOperation::Copy(_) | PatchOperation::Move(_)) || operation.path().count() > MAX_DEPTH
+    };
+    if operations.len() > MAX_OPERATIONS || operations.iter().any(is_unbounded) {
+        return Err(CallError::invalid(format!(
+            "a patch that changes finalizers or all annotations may have {MAX_OPERATIONS} operations, \
+             {MAX_DEPTH} levels deep, and no copy or move"
+        )));
+    }
+    Ok(())
 }
 
 fn refusal(what: &str) -> CallError {
@@ -221,6 +238,18 @@ mod tests {
         assert_eq!(operations[1], json!({"op": "add", "path": "/metadata/resourceVersion", "value": "7"}));
         let stale = try_patch(json!({"metadata": {"finalizers": ["epilogue.dev/a"], "resourceVersion": "8"}}));
         assert_eq!(stale.unwrap_err().status, Some(409));
+    }
+
+    #[test]
+    fn a_trial_that_could_exhaust_the_host_is_refused() {
+        let add = |path: String| json!({"op": "add", "path": path, "value": {}});
+        for mut operations in [vec![add("/x".to_owned()); 100], (1..=33).map(|depth| add("/x".repeat(depth))).collect()]
+        {
+            operations.push(json!({"op": "remove", "path": "/metadata/finalizers/0"}));
+            assert_eq!(try_patch(operations.clone().into()).unwrap_err().kind, ErrorKind::Invalid);
+            operations.remove(operations.len() - 2);
+            assert!(try_patch(operations.into()).is_ok());
+        }
     }
 
     #[test]

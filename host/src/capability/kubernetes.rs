@@ -109,7 +109,7 @@ impl Api<'_> {
             .query("continue", &options.r#continue)
             .query("limit", &limit.to_string());
         let page = self.send(request).await?;
-        self.granted.guard.filter_page(self.kind, page).map_err(|error| ApiError::from(error).into())
+        self.granted.guard.filter_page(self.kind, self.namespace, page).map_err(|error| ApiError::from(error).into())
     }
 
     async fn create(
@@ -209,6 +209,7 @@ impl From<ApiError> for CallError {
     fn from(error: ApiError) -> Self {
         let (kind, status) = match &error {
             ApiError::Refused { code, .. } => (ErrorKind::Api, Some(code.as_u16())),
+            ApiError::Gone(_) => (ErrorKind::Api, Some(404)),
             ApiError::NotServed(_) => (ErrorKind::UnknownKind, None),
             ApiError::Unreachable(_) => (ErrorKind::Unavailable, None),
             ApiError::TooLarge(_) => (ErrorKind::TooLarge, None),

@@ -10,7 +10,7 @@ use super::{Catalog, Cleaner, LoadedRule};
 use crate::rule::{self, ConfigTemplate, Diagnostic, Problem, Rule, Standing, Templates, conform};
 use crate::sandbox::{Pace, Plugin, Sandbox};
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Report {
     pub faults: Vec<Diagnostic>,
     pub notices: Vec<Diagnostic>,
@@ -108,8 +108,8 @@ impl Loader {
         let previous = self.previous.rules.get(&rule.name);
         let unchanged = previous.filter(|previous| previous.rule.source == rule.source);
         let plugin = self.plugins.get(&rule.plugin);
-        let has_vanished = matches!(plugin, Err(Unavailable::Missing(_)))
-            && previous.is_some_and(|previous| previous.rule.plugin == rule.plugin);
+        let same_plugin = previous.is_some_and(|previous| previous.rule.plugin == rule.plugin);
+        let has_vanished = same_plugin && matches!(plugin, Err(Unavailable::Missing(_)));
         let cleaner = match (plugin, unchanged) {
             (Ok(plugin), Some(unchanged)) if unchanged.plugin_digest() == Some(&plugin.digest) => {
                 return unchanged.clone();
@@ -134,9 +134,7 @@ impl Loader {
             (Err(why), Some(previous)) if unchanged.is_some() && previous.cleaner.as_ref().err() == Some(why) => {
                 return previous.clone();
             }
-            (Err(_), Some(previous)) if unchanged.is_some() && previous.rule.standing != Standing::Refused => {
-                Standing::Lapsed
-            }
+            (Err(_), Some(previous)) if same_plugin && previous.rule.standing != Standing::Refused => Standing::Lapsed,
             (Err(_), _) => Standing::Refused,
         };
         Arc::new(LoadedRule { rule, cleaner, pace: Pace::default() })

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
@@ -16,6 +16,8 @@ use super::loader::{Loader, Report};
 
 /// The gap between the two reads that have to agree.
 const SETTLE: Duration = Duration::from_millis(100);
+const FIRST_RETRY: Duration = Duration::from_secs(5);
+const LONGEST_RETRY: Duration = Duration::from_secs(600);
 
 pub struct Reloader {
     directory: PathBuf,
@@ -24,13 +26,24 @@ pub struct Reloader {
     watcher: Option<RecommendedWatcher>,
     stamp: Option<Stamp>,
     digests: Option<Vec<(String, Result<String, String>)>>,
+    report: Report,
+    /// A fault can pass with no change to the files, as when a plugin timed out on a busy node.
+    retry: Option<(Instant, Duration)>,
 }
 
 impl Reloader {
     /// Loads the first catalog. Only a directory that cannot be read is an error.
     pub async fn start(directory: PathBuf, loader: Loader) -> Result<(Self, Arc<Catalog>)> {
-        let mut reloader =
-            Self { directory, loader, events: Arc::default(), watcher: None, stamp: None, digests: None };
+        let mut reloader = Self {
+            directory,
+            loader,
+            events: Arc::default(),
+            watcher: None,
+            stamp: None,
+            digests: None,
+            report: Report::default(),
+            retry: None,
+        };
         let catalog = reloader
             .reload()
             .await
@@ -45,7 +58,7 @@ impl Reloader {
         let mut failing = false;
         loop {
             let notified = tokio::time::timeout(poll_interval, self.events.notified()).await.is_ok();
-            if !notified && !failing && self.on_disk(Stamp::take).await.ok() == self.stamp {
+            if !notified && !failing && !self.is_retry_due() && self.on_disk(Stamp::take).await.ok() == self.stamp {
                 trace!("polled the plugin directory; nothing changed");
                 continue;
             }
@@ -59,18 +72,27 @@ impl Reloader {
         }
     }
 
+    fn is_retry_due(&self) -> bool {
+        self.retry.is_some_and(|(since, delay)| since.elapsed() >= delay)
+    }
+
     /// `None` if the files hold what they held before.
     async fn reload(&mut self) -> io::Result<Option<Arc<Catalog>>> {
         // Watch anew each time, since the directory itself may have been replaced.
         self.watcher = watch_directory(&self.directory, self.events.clone()).ok();
         let listing = self.settled_listing().await?;
         let digests = Some(listing.digests());
-        if digests == self.digests {
+        let changed = digests != self.digests;
+        if !changed && !self.is_retry_due() {
             return Ok(None);
         }
-        self.digests = digests;
         let (catalog, report) = self.loader.load(&listing).await;
-        log(&catalog, &report);
+        if changed || report != self.report {
+            log(&catalog, &report);
+        }
+        let delay = self.retry.filter(|_| !changed).map_or(FIRST_RETRY, |(_, delay)| (delay * 2).min(LONGEST_RETRY));
+        self.retry = (!report.faults.is_empty()).then(|| (Instant::now(), delay));
+        (self.digests, self.report) = (digests, report);
         Ok(Some(catalog))
     }
 

@@ -6,7 +6,10 @@ use crate::text;
 pub enum ApiError {
     #[error("the API server answered {}: {message}", code.as_u16())]
     Refused { code: StatusCode, message: String },
-    /// Unlike a 404 for an object, this says nothing about what exists.
+    /// The object that was asked for does not exist.
+    #[error("the API server answered 404: {0}")]
+    Gone(String),
+    /// Unlike `Gone`, this says nothing about what exists.
     #[error("{0}")]
     NotServed(String),
     #[error("no answer from the API server: {0}")]
@@ -16,24 +19,32 @@ pub enum ApiError {
 }
 
 impl ApiError {
-    pub(super) fn from_reply(code: StatusCode, body: &[u8]) -> Self {
+    pub(super) fn from_reply(code: StatusCode, body: &[u8], path: &str) -> Self {
         let status = serde_json::from_slice::<kube::core::Status>(body).ok();
-        let names_an_object =
-            status.as_ref().and_then(|status| status.details.as_ref()).is_some_and(|details| !details.name.is_empty());
-        if code == StatusCode::NOT_FOUND && !names_an_object {
-            return Self::NotServed("the API server does not serve this kind".to_owned());
+        let message = text::line(
+            status.as_ref().map_or_else(|| String::from_utf8_lossy(body), |status| status.message.as_str().into()),
+        );
+        match status.and_then(|status| status.details).filter(|details| !details.name.is_empty()) {
+            None if code == StatusCode::NOT_FOUND => {
+                Self::NotServed("the API server does not serve this kind".to_owned())
+            }
+            // Admission answers 404 about the namespace if that was removed by force, while the object lives on.
+            Some(missing)
+                if code == StatusCode::NOT_FOUND
+                    && path.ends_with(&format!("/{}/{}", missing.kind, text::url_encoded(&missing.name))) =>
+            {
+                Self::Gone(message)
+            }
+            _ => Self::Refused { code, message },
         }
-        let message = status.map_or_else(|| String::from_utf8_lossy(body).into_owned(), |status| status.message);
-        Self::Refused { code, message: text::line(message) }
     }
 
     pub(super) fn unreachable(error: impl std::error::Error + 'static) -> Self {
         Self::Unreachable(text::line(text::with_causes(&error)))
     }
 
-    /// The object does not exist.
     pub fn is_gone(&self) -> bool {
-        matches!(self, Self::Refused { code: StatusCode::NOT_FOUND, .. })
+        matches!(self, Self::Gone(_))
     }
 
     /// A guard of ours may have failed. Admission refuses with the same codes.

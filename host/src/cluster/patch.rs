@@ -76,16 +76,16 @@ impl Cluster {
         Err(ApiError::Refused { code: http::StatusCode::OK, message })
     }
 
-    /// Sets an annotation, or removes it, and returns the object's metadata as it is afterwards.
+    /// Sets an annotation, or removes it.
     pub async fn annotate(
         &self,
         kind: &Kind,
         target: &Identity,
         key: &str,
         value: Option<&str>,
-    ) -> Result<Object, ApiError> {
+    ) -> Result<(), ApiError> {
         // A UID cannot change, so naming it makes the patch fail on a successor.
         let patch = json!({"metadata": {"uid": target.uid, "annotations": {key: value}}});
-        self.send_for_object(kind, Request::patch(kind.path_of(target), &patch).depth(Depth::Metadata)).await
+        self.send(Request::patch(kind.path_of(target), &patch).depth(Depth::Metadata)).await.map(drop)
     }
 }

@@ -104,18 +104,19 @@ impl Cluster {
 
     /// Sends a request, and returns a successful reply's body unread.
     pub(super) async fn open(&self, request: Request) -> Result<Body, ApiError> {
-        let request = http::Request::builder()
+        let built = http::Request::builder()
             .method(request.method)
-            .uri(request.uri)
+            .uri(&request.uri)
             .header(ACCEPT, request.accept)
             .header(CONTENT_TYPE, request.content_type)
             .body(Body::from(request.body))
             .map_err(ApiError::unreachable)?;
-        let (head, body) = self.client.send(request).await.map_err(ApiError::unreachable)?.into_parts();
+        let (head, body) = self.client.send(built).await.map_err(ApiError::unreachable)?.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }
-        Err(ApiError::from_reply(head.status, &collect(body, MAX_ERROR_BYTES).await?))
+        let path = request.uri.split('?').next().unwrap_or_default();
+        Err(ApiError::from_reply(head.status, &collect(body, MAX_ERROR_BYTES).await?, path))
     }
 }
 

@@ -182,6 +182,7 @@ impl Follower {
                     return Err(ApiError::from_reply(
                         code.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
                         object.to_string().as_bytes(),
+                        &kind.collection_path(None),
                     ));
                 }
                 _ => {}

@@ -67,7 +67,7 @@ impl Board {
             checkpoint: history.checkpoint.as_ref().map(|checkpoint| checkpoint.value.clone()),
         };
         if self.stored.as_ref().is_none_or(|stored| status.supersedes(stored)) {
-            self.write(status, &loaded.rule.finalizer).await;
+            self.write(status).await;
         }
     }
 
@@ -76,6 +76,21 @@ impl Board {
         info!(note, "cleaned up");
         if self.stored.is_some() || self.logged.is_some() {
             self.shared.announcer.announce(self.event(false, "CleanedUp", note.unwrap_or("cleaned up")));
+        }
+    }
+
+    /// Whether the last status could not be written.
+    pub fn is_behind(&self) -> bool {
+        self.write_failed
+    }
+
+    /// Takes the status off an object that we no longer hold, and that others may.
+    pub async fn withdraw(&self) {
+        // A write that failed may have lost only its reply.
+        if (self.stored.is_some() || self.write_failed)
+            && let Err(error) = self.annotate(None).await
+        {
+            debug!(%error, "cannot remove the status annotation");
         }
     }
 
@@ -115,17 +130,12 @@ impl Board {
         }
     }
 
-    async fn write(&mut self, status: Status, finalizer: &str) {
-        let key = names::status_annotation(&self.rule);
-        let (cluster, kind, target) = (&self.shared.cluster, &self.kind, &self.target);
-        let write = async {
-            let json = serde_json::to_string(&status)?;
-            // The finalizer may have come off meanwhile, as by a release whose reply was lost.
-            if !cluster.annotate(kind, target, &key, Some(&json)).await?.has_finalizer(finalizer) {
-                cluster.annotate(kind, target, &key, None).await?;
-            }
-            Ok::<_, ApiError>(())
-        };
+    async fn annotate(&self, value: Option<&str>) -> Result<(), ApiError> {
+        self.shared.cluster.annotate(&self.kind, &self.target, &names::status_annotation(&self.rule), value).await
+    }
+
+    async fn write(&mut self, status: Status) {
+        let write = async { self.annotate(Some(&serde_json::to_string(&status)?)).await };
         let written = write.await;
         match &written {
             Ok(()) => self.stored = Some(status),

@@ -1,11 +1,12 @@
 //! The task that sees one deleting object through one rule.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use tokio::sync::watch;
+use tokio::sync::{OwnedSemaphorePermit, watch};
 use tracing::{Instrument, debug, warn};
 
 use super::Shared;
@@ -17,6 +18,9 @@ use crate::lifecycle::{self, History, State, Step};
 use crate::object::{Identity, Object};
 use crate::outcome::Outcome;
 use crate::rule::names;
+
+/// How long a queue may stand still before the objects in it say so.
+const STANDSTILL: Duration = Duration::from_secs(10);
 
 /// What the watch last showed to be needed. Every action still starts from a live read.
 #[derive(Clone)]
@@ -44,7 +48,8 @@ enum Then {
     /// Wait until this time, or for a new order.
     Rest(Option<Instant>),
     Again,
-    End,
+    Released,
+    Gone,
 }
 
 struct Cleanup {
@@ -95,14 +100,19 @@ impl Cleanup {
                     () = self.shared.draining.cancelled() => {}
                 },
                 Then::Again => {}
-                Then::End => break,
+                Then::Released => return,
+                Then::Gone => break,
             }
         }
-        if !self.history.is_cleaned() && !self.let_go_recorded && !self.shared.draining.is_cancelled() {
+        if self.shared.draining.is_cancelled() {
+            return;
+        }
+        if !self.history.is_cleaned() && !self.let_go_recorded {
             warn!(
                 "cleanup did not finish: someone else removed the object or its finalizer, or another rule took it over"
             );
         }
+        Box::pin(self.board.withdraw()).await;
     }
 
     async fn take_turn(&mut self, loaded: Arc<LoadedRule>, may_attempt: bool) -> Then {
@@ -110,14 +120,7 @@ impl Cleanup {
             self.loaded = loaded;
             self.history.hurry();
         }
-        let lane =
-            if may_attempt { self.shared.lanes.of(&self.loaded.rule) } else { self.shared.lanes.express.clone() };
-        let _place = tokio::select! {
-            biased;
-            () = self.shared.draining.cancelled() => return Then::Again,
-            _ = self.orders.changed() => return Then::Again,
-            place = lane.acquire_owned() => place,
-        };
+        let Some(_place) = self.queue(may_attempt).await else { return Then::Again };
         // Boxed, so that the many tasks which wait stay small.
         match AssertUnwindSafe(Box::pin(self.advance(may_attempt))).catch_unwind().await {
             Ok(Ok(then)) => then,
@@ -126,9 +129,35 @@ impl Cleanup {
         }
     }
 
+    /// Waits for a place in a lane. `None` if a new order or the drain comes first.
+    async fn queue(&mut self, may_attempt: bool) -> Option<OwnedSemaphorePermit> {
+        let lanes = &self.shared.lanes;
+        let lane = if may_attempt { lanes.of(&self.loaded.rule) } else { lanes.express.clone() };
+        let mut place = pin!(lane.enter());
+        loop {
+            let releases = lane.releases();
+            tokio::select! {
+                biased;
+                () = self.shared.draining.cancelled() => return None,
+                _ = self.orders.changed() => return None,
+                place = &mut place => return place,
+                () = tokio::time::sleep(STANDSTILL), if may_attempt && self.board.stored().is_none() => {}
+            }
+            // In a queue that moves, a status would only add a write to each deletion.
+            if lane.releases() == releases {
+                let _writing = lanes.express.enter().await;
+                let places = self.loaded.rule.limits.concurrency;
+                let reason = format!(
+                    "queued behind other attempts, none of which has finished lately; limits.concurrency is {places}"
+                );
+                Box::pin(self.board.held(State::Waiting, &reason, &self.history, &self.loaded)).await;
+            }
+        }
+    }
+
     /// Follows the lifecycle from a live read until there is reason to rest. An error is the reason to show.
     async fn advance(&mut self, may_attempt: bool) -> Result<Then, String> {
-        let Some(mut object) = self.read().await? else { return Ok(Then::End) };
+        let Some(mut object) = self.read().await? else { return Ok(Then::Gone) };
         let mut refused = None;
         loop {
             match lifecycle::next(&object, &self.loaded.rule, Some(&self.history), Instant::now()) {
@@ -161,10 +190,11 @@ impl Cleanup {
                 Err(error) if !error.is_gone() => return Err(failed(error)),
                 _ => {
                     debug!("released");
-                    return Ok(Then::End);
+                    self.shared.lanes.of(rule).count_release();
+                    return Ok(Then::Released);
                 }
             }
-            let Some(fresh) = self.read().await? else { return Ok(Then::End) };
+            let Some(fresh) = self.read().await? else { return Ok(Then::Gone) };
             object = fresh;
         }
     }
@@ -221,6 +251,7 @@ impl Cleanup {
         let rule = &self.loaded.rule;
         // Someone else's finalizer is not ours to comment on, except to correct what we said.
         if rule.adds_finalizer || self.board.stored().is_some() {
+            let _writing = self.shared.lanes.express.enter().await;
             let reason = format!(
                 "rule {} is gone or no longer covers this object; restore it, or remove {} by hand",
                 rule.name, rule.finalizer
@@ -228,6 +259,6 @@ impl Cleanup {
             self.board.held(State::Orphaned, &reason, &self.history, &self.loaded).await;
         }
         self.history.hurry();
-        Then::Rest(None)
+        Then::Rest(self.board.is_behind().then(|| Instant::now() + rule.retry.max))
     }
 }

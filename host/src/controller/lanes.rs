@@ -1,65 +1,77 @@
 //! Each rule's own limit on attempts at once, so that one slow backend delays no other rule.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::catalog::Catalog;
 use crate::rule::Rule;
 
-const LET_GOS_AT_ONCE: usize = 16;
+const EXPRESS_PLACES: usize = 16;
 
 pub struct Lanes {
-    by_rule: Mutex<HashMap<String, Lane>>,
+    by_rule: Mutex<HashMap<String, Arc<Lane>>>,
     /// For work that runs no plugin, and so must not queue behind attempts that hang.
-    pub express: Arc<Semaphore>,
+    pub express: Arc<Lane>,
 }
 
 /// It outlives reloads, so attempts under an old version of the rule count too.
-struct Lane {
+pub struct Lane {
     places: Arc<Semaphore>,
-    size: usize,
+    size: AtomicUsize,
+    releases: AtomicU64,
 }
 
 impl Default for Lanes {
     fn default() -> Self {
-        Self { by_rule: Mutex::default(), express: Arc::new(Semaphore::new(LET_GOS_AT_ONCE)) }
+        Self { by_rule: Mutex::default(), express: Lane::new(EXPRESS_PLACES) }
     }
 }
 
 impl Lanes {
-    pub fn of(&self, rule: &Rule) -> Arc<Semaphore> {
-        let size = rule.limits.concurrency;
+    pub fn of(&self, rule: &Rule) -> Arc<Lane> {
         let mut lanes = self.by_rule.lock().unwrap_or_else(PoisonError::into_inner);
-        lanes
-            .entry(rule.name.clone())
-            .or_insert_with(|| Lane { places: Arc::new(Semaphore::new(size)), size })
-            .places
-            .clone()
+        lanes.entry(rule.name.clone()).or_insert_with(|| Lane::new(rule.limits.concurrency)).clone()
     }
 
     pub fn fit(&self, catalog: &Catalog) {
         let mut lanes = self.by_rule.lock().unwrap_or_else(PoisonError::into_inner);
         lanes.retain(|name, lane| catalog.rules.contains_key(name) || Arc::strong_count(&lane.places) > 1);
-        for (name, lane) in lanes.iter_mut() {
-            if let Some(loaded) = catalog.rules.get(name) {
-                lane.resize(loaded.rule.limits.concurrency);
-            }
+        for (name, loaded) in &catalog.rules {
+            let size = loaded.rule.limits.concurrency;
+            lanes.entry(name.clone()).or_insert_with(|| Lane::new(size)).resize(size);
         }
     }
 }
 
 impl Lane {
-    fn resize(&mut self, size: usize) {
-        self.places.add_permits(size.saturating_sub(self.size));
-        let surplus = self.size.saturating_sub(size);
+    fn new(size: usize) -> Arc<Self> {
+        Arc::new(Self { places: Arc::new(Semaphore::new(size)), size: size.into(), releases: AtomicU64::new(0) })
+    }
+
+    pub async fn enter(&self) -> Option<OwnedSemaphorePermit> {
+        self.places.clone().acquire_owned().await.ok()
+    }
+
+    pub fn count_release(&self) {
+        self.releases.fetch_add(1, Relaxed);
+    }
+
+    pub fn releases(&self) -> u64 {
+        self.releases.load(Relaxed)
+    }
+
+    fn resize(&self, size: usize) {
+        let before = self.size.swap(size, Relaxed);
+        self.places.add_permits(size.saturating_sub(before));
+        let surplus = before.saturating_sub(size);
         // Places that are in use are withdrawn as they come free.
         for _ in self.places.forget_permits(surplus)..surplus {
             let places = self.places.clone();
             tokio::spawn(async move { places.acquire_owned().await.map(|place| place.forget()) });
         }
-        self.size = size;
     }
 }
 
@@ -69,7 +81,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_lane_shrinks_around_running_attempts_and_grows_again() {
-        let mut lane = Lane { places: Arc::new(Semaphore::new(4)), size: 4 };
+        let lane = Lane::new(4);
         let running = lane.places.clone().acquire_many_owned(3).await.unwrap();
         lane.resize(1);
         tokio::task::yield_now().await;
