@@ -10,11 +10,12 @@ async fn a_404_at_once_is_done() {
     let scene = Scene::new().await;
     scene.backend.always(Reply::status(404));
     scene.write_rule("main", json!({}));
-    let _host = scene.start().await;
+    let host = scene.start().await;
     scene.doomed("a").await;
 
     scene.gone("a").await;
     assert_eq!(scene.backend.lines(), ["DELETE /main/a"]);
+    assert!(host.logs("cleaned up").await.contains("/main/a answered 404"));
 }
 
 #[tokio::test]

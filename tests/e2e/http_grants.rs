@@ -56,11 +56,7 @@ async fn a_rule_without_grants_stalls_and_prints_the_fix() {
     scene.doomed("a").await;
 
     scene
-        .held(
-            "a",
-            "stalled",
-            &format!("add under allow.http: - {{url: \"{}\", methods: [DELETE]}}", scene.url("/main/a")),
-        )
+        .held("a", "stalled", &format!("under allow.http: - {{url: \"{}\", methods: [DELETE]}}", scene.url("/main/a")))
         .await;
     assert_eq!(scene.backend.lines(), [""; 0]);
 }

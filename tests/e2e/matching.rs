@@ -157,7 +157,7 @@ async fn a_crd_may_come_go_and_come_back() {
     scene.write_rule("main", json!({}));
     let host = scene.start().await;
     scene.proxy.saw(3, "GET", "/apis/late.example.com/v1").await;
-    assert_eq!(host.lines("is its CRD installed?").len(), 1);
+    assert_eq!(host.lines("is its CRD installed").len(), 1);
 
     for (round, plural) in ["widgets", "widgeta"].into_iter().enumerate() {
         scene.kind.plural = plural;

@@ -1,6 +1,7 @@
 //! The plugin directory changes while the host runs.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::symlink;
 
 use epilogue_tests::{Build, Gate, HOLD, Host, OURS, Reply, Scene, finalizers};
@@ -161,6 +162,35 @@ async fn a_broken_replacement_leaves_the_last_good_version() {
         let report = cleanup_of(&scene, &format!("o{round}")).await.json();
         assert_eq!(json!([report["build"], report["echo"]]), json!(["puppet-build-A", "good"]), "round {round}");
     }
+}
+
+#[tokio::test]
+async fn a_file_is_not_loaded_while_its_writer_pauses() {
+    let scene = Scene::new().await;
+    scene.backend.answer(|request| Reply::status(if request.path == "/second" { 503 } else { 204 }));
+    let head = format!(
+        "apiVersion: epilogue.dev/v1\nkind: Rule\nmetadata: {{name: main}}\nspec:\n  match: [{}]\n",
+        scene.entry(json!({}))
+    );
+    let step = |path| format!("    - {}\n", json!({"method": "DELETE", "url": scene.url(path)}));
+    let half = format!(
+        "{head}  allow: {{http: [{}]}}\n  plugin: http-call\n  config:\n{}",
+        scene.grant(json!({})),
+        step("/first")
+    );
+    scene.write("main.yaml", format!("{half}{}", step("/second")));
+    let host = start_polling_aloud(&scene).await;
+    scene.doomed("a").await;
+    scene.held("a", "retrying", "step 2 of 2").await;
+
+    let mut file = fs::File::create(scene.plugin_dir.join("main.yaml")).unwrap();
+    file.write_all(half.as_bytes()).unwrap();
+    host.logs_times(5, "waiting for a writer").await;
+    assert_eq!(host.lines(LOADED).len(), 1);
+    file.write_all(step("/mended").as_bytes()).unwrap();
+    drop(file);
+    scene.gone("a").await;
+    assert_eq!(scene.backend.lines().last().unwrap(), "DELETE /mended");
 }
 
 #[tokio::test]

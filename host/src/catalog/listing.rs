@@ -107,6 +107,12 @@ pub fn is_plugin(path: &Path) -> bool {
     has_extension(path, &["wasm"])
 }
 
+/// Editors' lock and swap files are hidden, or end in something else.
+pub fn is_listed(path: &Path) -> bool {
+    let is_temporary = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '#', '~']));
+    !is_temporary && has_extension(path, &["yaml", "yml", "json", "wasm"])
+}
+
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
 }
@@ -128,9 +134,7 @@ fn entries(directory: &Path) -> io::Result<Vec<(String, PathBuf)>> {
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
         let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
-        // Editors' lock and swap files are hidden, or end in something else.
-        let is_temporary = name.starts_with(['.', '#', '~']);
-        if !is_temporary && has_extension(&path, &["yaml", "yml", "json", "wasm"]) && !path.is_dir() {
+        if is_listed(&path) && !path.is_dir() {
             entries.push((name, path));
         }
     }

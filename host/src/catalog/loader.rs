@@ -16,6 +16,7 @@ pub struct Report {
     pub notices: Vec<Diagnostic>,
     /// The rules that run on in their last good version.
     pub kept: BTreeSet<String>,
+    pub removed: Vec<String>,
 }
 
 pub struct Loader {
@@ -41,6 +42,8 @@ impl Loader {
             rules.insert(name, self.bind(rule, &mut report).await);
         }
         self.settle_collisions(&mut rules, &mut report);
+
+        report.removed = self.previous.rules.keys().filter(|name| !rules.contains_key(*name)).cloned().collect();
 
         let mut reserved = self.previous.reserved.as_ref().clone();
         rules.values().for_each(|loaded| reserved.add(&loaded.rule));

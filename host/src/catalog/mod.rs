@@ -2,6 +2,7 @@
 
 mod listing;
 mod loader;
+mod notifier;
 mod plugins;
 mod reload;
 

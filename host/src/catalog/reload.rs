@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
-use tokio::sync::{Notify, watch};
-use tracing::{error, info, trace, warn};
+use tokio::sync::watch;
+use tracing::{debug, error, info, trace, warn};
 
 use super::Catalog;
 use super::listing::{Listing, Stamp};
 use super::loader::{Loader, Report};
+use super::notifier::Notifier;
 
 /// The gap between the two reads that have to agree.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -22,8 +22,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(600);
 pub struct Reloader {
     directory: PathBuf,
     loader: Loader,
-    events: Arc<Notify>,
-    watcher: Option<RecommendedWatcher>,
+    notifier: Notifier,
     stamp: Option<Stamp>,
     digests: Option<Vec<(String, Result<String, String>)>>,
     report: Report,
@@ -37,8 +36,7 @@ impl Reloader {
         let mut reloader = Self {
             directory,
             loader,
-            events: Arc::default(),
-            watcher: None,
+            notifier: Notifier::default(),
             stamp: None,
             digests: None,
             report: Report::default(),
@@ -48,8 +46,8 @@ impl Reloader {
             .reload()
             .await
             .with_context(|| format!("cannot read the plugin directory {}", reloader.directory.display()))?;
-        if reloader.watcher.is_none() {
-            warn!("file notifications are not available; changes will be found by polling");
+        if let Err(error) = reloader.notifier.follow(&reloader.directory) {
+            warn!(%error, "file notifications are not available; changes will be found by polling");
         }
         Ok((reloader, catalog.unwrap_or_default()))
     }
@@ -57,7 +55,7 @@ impl Reloader {
     pub async fn run(mut self, poll_interval: Duration, catalogs: watch::Sender<Arc<Catalog>>) {
         let mut failing = false;
         loop {
-            let notified = tokio::time::timeout(poll_interval, self.events.notified()).await.is_ok();
+            let notified = tokio::time::timeout(poll_interval, self.notifier.changed()).await.is_ok();
             if !notified && !failing && !self.is_retry_due() && self.on_disk(Stamp::take).await.ok() == self.stamp {
                 trace!("polled the plugin directory; nothing changed");
                 continue;
@@ -78,8 +76,8 @@ impl Reloader {
 
     /// `None` if the files hold what they held before.
     async fn reload(&mut self) -> io::Result<Option<Arc<Catalog>>> {
-        // Watch anew each time, since the directory itself may have been replaced.
-        self.watcher = watch_directory(&self.directory, self.events.clone()).ok();
+        // Polling covers for a watch that cannot be set.
+        _ = self.notifier.follow(&self.directory);
         let listing = self.settled_listing().await?;
         let digests = Some(listing.digests());
         let changed = digests != self.digests;
@@ -92,7 +90,7 @@ impl Reloader {
         }
         let delay = self.retry.filter(|_| !changed).map_or(FIRST_RETRY, |(_, delay)| (delay * 2).min(LONGEST_RETRY));
         self.retry = (!report.faults.is_empty()).then(|| (Instant::now(), delay));
-        (self.digests, self.report) = (digests, report);
+        (self.digests, self.report) = (digests, Report { removed: Vec::new(), ..report });
         Ok(Some(catalog))
     }
 
@@ -101,6 +99,10 @@ impl Reloader {
         let mut earlier = self.on_disk(read).await;
         loop {
             tokio::time::sleep(SETTLE).await;
+            if let Some(file) = self.notifier.unfinished_file() {
+                debug!(?file, "waiting for a writer to finish");
+                continue;
+            }
             match (earlier, self.on_disk(read).await) {
                 (Ok((_, before)), Ok((stamp, listing))) if before == listing => {
                     self.stamp = Some(stamp);
@@ -118,19 +120,14 @@ impl Reloader {
     }
 }
 
-fn watch_directory(directory: &Path, events: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
-    // By default our own reads would count as events.
-    let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-    let mut watcher = RecommendedWatcher::new(move |_| events.notify_one(), config)?;
-    watcher.watch(directory, RecursiveMode::NonRecursive)?;
-    Ok(watcher)
-}
-
 fn log(catalog: &Catalog, report: &Report) {
     report.faults.iter().for_each(|fault| error!("{fault}"));
     report.notices.iter().for_each(|notice| info!("{notice}"));
     for rule in &report.kept {
         warn!(rule, "the last good version of this rule stays in use");
+    }
+    for rule in &report.removed {
+        warn!(rule, "this rule was removed; objects keep its finalizer");
     }
     let rules = catalog.rules.keys().map(String::as_str).collect::<Vec<_>>().join(",");
     info!(rules, faults = report.faults.len(), "loaded the plugin directory");

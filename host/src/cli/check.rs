@@ -159,7 +159,7 @@ fn plugin_text(PluginSummary { digest, bytes, description }: &PluginSummary) -> 
         ("Name:", description.name.clone()),
         ("Version:", description.version.clone()),
         ("Description:", description.description.clone()),
-        ("Needs:", if needs.is_empty() { "nothing".to_owned() } else { needs.join("; ") }),
+        ("Needs:", if needs.is_empty() { "none stated".to_owned() } else { needs.join("; ") }),
         ("Config:", "-o json prints its schema".to_owned()),
         ("Size:", format!("{bytes} bytes")),
         ("Digest:", digest.clone()),

@@ -81,8 +81,9 @@ impl Cluster {
         let served = || resources.iter().filter(|resource| !resource.name.contains('/'));
         let Some(resource) = served().find(|resource| resource.kind == name.kind) else {
             let nearest = text::nearest(&name.kind, served().map(|resource| resource.kind.as_str()));
-            let hint =
-                nearest.map_or("is its CRD installed?".to_owned(), |nearest| format!("the nearest there is {nearest}"));
+            let hint = nearest.map_or("is its CRD installed, at that version?".to_owned(), |nearest| {
+                format!("the nearest there is {nearest}")
+            });
             return Err(ApiError::NotServed(format!("the cluster does not serve {name}; {hint}")));
         };
         let kind =

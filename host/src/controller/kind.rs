@@ -104,7 +104,8 @@ impl KindTask {
         }
         let message = error.to_string();
         if self.trouble.as_ref().is_none_or(|(known, since)| *known != message || since.elapsed() > REMINDER) {
-            warn!(kind = %self.name, %error, "cannot watch; trying again");
+            let rules = self.rules.iter().map(|loaded| loaded.rule.name.as_str()).collect::<Vec<_>>().join(",");
+            warn!(kind = %self.name, rules, %error, "cannot watch; trying again");
             self.trouble = Some((message, Instant::now()));
         }
     }

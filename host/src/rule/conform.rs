@@ -150,15 +150,15 @@ impl<'a> Walk<'a> {
                 Some(field) => self.visit(value, field, &pointer),
                 None if !schema["patternProperties"].is_null() => {}
                 None if schema["additionalProperties"] == false => {
-                    let nearest = text::nearest(name, known.into_iter().flat_map(Map::keys).map(String::as_str));
+                    let names: Vec<_> = known.into_iter().flat_map(Map::keys).map(String::as_str).collect();
+                    let nearest = text::nearest(name, names.iter().copied());
                     meant.extend(nearest);
-                    self.report(
-                        &pointer,
-                        nearest.map_or_else(
-                            || "unknown field; none is expected here".to_owned(),
-                            |nearest| format!("unknown field; did you mean `{nearest}`?"),
-                        ),
-                    );
+                    let hint = match nearest {
+                        Some(nearest) => format!("did you mean `{nearest}`?"),
+                        None if names.is_empty() => "none is expected here".to_owned(),
+                        None => format!("the fields here are {}", names.join(", ")),
+                    };
+                    self.report(&pointer, format!("unknown field; {hint}"));
                 }
                 None => self.visit(value, &schema["additionalProperties"], &pointer),
             }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::de::{self, Deserialize, Deserializer};
 use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::granit_parser::Parser;
 use serde_saphyr::{MessageFormatter, Spanned, UserMessageFormatter};
 
 use super::problem::{Diagnostic, Origin, child};
@@ -28,10 +29,16 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, Diagnostic> {
     let (text, _, lossy) = encoding_rs::UTF_8.decode(bytes);
     // Files that were joined with `cat` each bring their BOM.
     let text = text.replace("\n\u{feff}", "\n");
+    if let Some(line) = line_of_a_tag(&text) {
+        return Err(Diagnostic::new(
+            file,
+            Some(line),
+            "YAML reads a ! that begins a value as a tag, and drops it; put the value in quotes",
+        ));
+    }
     let options = serde_saphyr::options! {
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
-        reject_unsupported_tags: true,
         with_snippet: false,
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
@@ -56,13 +63,22 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, Diagnostic> {
     Ok(documents)
 }
 
+/// `when: ! x` would otherwise select the very objects that it rules out.
+fn line_of_a_tag(text: &str) -> Option<u64> {
+    let mut events = Parser::new_from_str(text).map_while(Result::ok).take(MAX_NODES * 2);
+    let (_, span) = events.find(|(event, _)| event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()))?;
+    Some(span.start.line() as u64)
+}
+
 fn syntax_fault(file: &str, text: &str, error: &serde_saphyr::Error) -> Diagnostic {
     let (line, message) = (error.location().map(|location| location.line()), explain(error));
     // The parser blames a tab on the value before it.
     let is_tabbed = |text: &str| text.trim_start_matches(' ').starts_with('\t');
     let tabbed = (1..).zip(text.lines()).find(|(number, text)| Some(*number) >= line && is_tabbed(text));
+    let is_in_when = (1..).zip(text.lines()).any(|(number, text)| Some(number) == line && text.contains("when: "));
     match tabbed.filter(|_| message.contains("tab")) {
         Some((line, _)) => Diagnostic::new(file, Some(line), "not valid YAML: indent with spaces, not tabs"),
+        None if is_in_when => Diagnostic::new(file, line, format!("{message}; put the whole condition in quotes")),
         None => Diagnostic::new(file, line, message),
     }
 }

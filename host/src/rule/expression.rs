@@ -169,8 +169,8 @@ impl Survey {
             Expr::Call(call) => {
                 let name = call.func_name.as_str();
                 if name.starts_with(|c: char| c.is_ascii_alphabetic()) && !FUNCTIONS.contains(&name) {
-                    let nearest = text::nearest(name, FUNCTIONS).unwrap_or_default();
-                    return Err(format!("calls `{name}`, which is unknown; did you mean `{nearest}`?"));
+                    let hint = text::nearest(name, FUNCTIONS).map(|nearest| format!("; did you mean `{nearest}`?"));
+                    return Err(format!("calls `{name}`, which is unknown{}", hint.unwrap_or_default()));
                 }
                 for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args) {
                     self.visit(operand, depth)?;

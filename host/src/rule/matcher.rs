@@ -7,6 +7,14 @@ use super::problem::Problem;
 use super::selector::Selector;
 use super::{names, spec};
 use crate::object::{Object, api_group};
+use crate::text;
+
+/// No CRD can add to these, so any other kind in `v1` is a slip.
+#[rustfmt::skip]
+const CORE_KINDS: [&str; 15] = [
+    "ConfigMap", "Endpoints", "Event", "LimitRange", "Namespace", "Node", "PersistentVolume", "PersistentVolumeClaim",
+    "Pod", "PodTemplate", "ReplicationController", "ResourceQuota", "Secret", "Service", "ServiceAccount",
+];
 
 /// Built-in kinds that have no namespace. Discovery catches the others when the host runs.
 const CLUSTER_SCOPED: [(&str, &str); 10] = [
@@ -46,7 +54,7 @@ pub struct Match {
 
 impl Match {
     pub(super) fn build(entry: spec::Match) -> Result<Self, Problem> {
-        if !names::is_api_version(&entry.api_version) {
+        if !names::is_api_version(&entry.api_version) || entry.api_version.starts_with("core/") {
             let message = format!("{:?} is not an API version such as v1 or apps/v1", entry.api_version);
             return Err(Problem::new("/apiVersion", message));
         }
@@ -57,6 +65,13 @@ impl Match {
                 "/kind",
                 format!("{:?} is not a kind as manifests spell it, such as ConfigMap", entry.kind),
             ));
+        }
+        if entry.api_version == "v1" && !CORE_KINDS.contains(&entry.kind.as_str()) {
+            let hint = text::nearest(&entry.kind, CORE_KINDS)
+                .map_or("its apiVersion needs a group, as in apps/v1".to_owned(), |kind| {
+                    format!("did you mean `{kind}`?")
+                });
+            return Err(Problem::new("/kind", format!("v1 has no {}; {hint}", entry.kind)));
         }
         let built = Self {
             namespaces: entry.namespaces.map(|names| patterns(&names, "/namespaces")).transpose()?,

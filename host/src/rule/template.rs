@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::escape::Escape;
+use super::escape::{Escape, is_url};
 use super::expression::{Expression, Scope};
 use super::problem::{Problem, child};
 
@@ -43,6 +43,7 @@ impl Template {
             text = &rest[end + 2..];
         }
         let mut template = Self { slots, tail: text.to_owned() };
+        template.refuse_other_dialects()?;
         template.choose_escapes();
         Ok(template)
     }
@@ -55,6 +56,17 @@ impl Template {
     /// The text with a stand-in for every value, to check its form at load.
     pub fn sample(&self, stand_in: &str) -> String {
         self.slots.iter().flat_map(|slot| [&slot.before, stand_in]).chain([self.tail.as_str()]).collect()
+    }
+
+    /// Sent as they stand, these would get a 404 that passes for "already gone".
+    fn refuse_other_dialects(&self) -> Result<(), String> {
+        let sample = self.sample("0");
+        let single_braces = sample.split('{').skip(1).any(|inside| inside.trim_start().starts_with("object."));
+        let dollar = is_url(&sample) && self.slots.iter().any(|slot| slot.before.ends_with('$'));
+        if single_braces || dollar {
+            return Err("write a template as {{ object.metadata.name }}, with two braces and no $".to_owned());
+        }
+        Ok(())
     }
 
     fn choose_escapes(&mut self) {
@@ -140,9 +152,9 @@ impl ConfigTemplate {
         let mut pending = vec![(String::new(), config)];
         while let Some((pointer, value)) = pending.pop() {
             match value {
-                Value::String(text) if text.contains("{{") => {
+                Value::String(text) if text.contains('{') => {
                     let template = Template::parse_within(text, &mut allowance).map_err(Problem::at(&pointer))?;
-                    templates.push((pointer, template));
+                    templates.extend(template.literal().is_none().then_some((pointer, template)));
                 }
                 Value::Array(items) => {
                     pending.extend(items.iter().enumerate().rev().map(|(index, item)| (child(&pointer, index), item)))

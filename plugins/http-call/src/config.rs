@@ -9,6 +9,8 @@ use serde::Deserialize;
 
 use crate::request::Call;
 
+const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+
 /// One request, and how to tell that it worked.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -56,10 +58,11 @@ pub fn check(steps: &OneOrMany<Step>) -> Result<(), ConfigError> {
         return Err(ConfigError::at("", "the list of steps is empty, so nothing would be cleaned up"));
     }
     for (at, call, done_on) in calls(steps) {
-        if !is_template(&call.method)
-            && (call.method.is_empty() || !call.method.bytes().all(|b| b.is_ascii_alphabetic()))
-        {
-            return Err(ConfigError::at(format!("{at}/method"), format!("{:?} is not an HTTP method", call.method)));
+        if !is_template(&call.method) && !METHODS.contains(&call.method.as_str()) {
+            return Err(ConfigError::at(
+                format!("{at}/method"),
+                format!("{:?} is not one of {}", call.method, METHODS.join(", ")),
+            ));
         }
         if !["http://", "https://", "{{"].iter().any(|start| call.url.starts_with(start)) {
             return Err(ConfigError::at(format!("{at}/url"), "must begin with http:// or https://"));

@@ -7,6 +7,7 @@ mod verdict;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use epilogue_sdk::config::OneOrMany;
+use epilogue_sdk::http::Response;
 use epilogue_sdk::{ConfigError, Needs, Outcome, Plugin, Result, Target, plugin};
 use serde::{Deserialize, Serialize};
 
@@ -30,43 +31,48 @@ impl Plugin for HttpCall {
     fn cleanup(target: &Target, steps: Self::Config) -> Result<Outcome> {
         config::check(&steps)?;
         let mut progress = Progress::resume(target, &steps);
+        let mut notes = Vec::new();
         while let Some(step) = steps.get(progress.step) {
-            if let Some((held, reason)) = advance(target, step, &mut progress)? {
-                let place = if steps.len() > 1 {
-                    format!("step {} of {}: ", progress.step + 1, steps.len())
-                } else {
-                    String::new()
-                };
-                return Ok(held.outcome(format!("{place}{reason}")));
+            let (hold, said) = advance(target, step, &mut progress)?;
+            let place = format!("step {} of {}: ", progress.step + 1, steps.len());
+            let said = if steps.len() > 1 { place + &said } else { said };
+            match hold {
+                Some(hold) => return Ok(hold.outcome(said)),
+                None => notes.push(said),
             }
             progress = Progress { step: progress.step + 1, polling: false, ..progress };
             target.save_checkpoint(&progress)?;
         }
-        Ok(Outcome::done())
+        Ok(Outcome::done_with(notes.join("; ")))
     }
 }
 
 plugin!(HttpCall);
 
-/// Takes one step as far as it goes. Unless it is finished, says what holds it and why.
-fn advance(target: &Target, step: &Step, progress: &mut Progress) -> Result<Option<(Hold, String)>> {
-    if !progress.polling {
+/// Takes one step as far as it goes. Returns what holds it, if anything, and the reply that decided.
+fn advance(target: &Target, step: &Step, progress: &mut Progress) -> Result<(Option<Hold>, String)> {
+    let request = || {
         let call = Call::of_step(step);
-        let key = format!("{}-{}-{}", target.uid, target.rule(), progress.step + 1);
-        let reply = call.send(Some(&key))?;
-        match verdict::of_request(step, &reply) {
-            None => {}
-            Some(Hold::Wait(_)) if step.poll.is_some() => {}
-            Some(hold) => return Ok(Some((hold, format!("{call} answered {}", reply.summary())))),
+        let reply = call.send(Some(&format!("{}-{}-{}", target.uid, target.rule(), progress.step + 1)))?;
+        Result::<_>::Ok(told(verdict::of_request(step, &reply), &call, &reply))
+    };
+    let Some(poll) = &step.poll else { return request() };
+    if !progress.polling {
+        if let failed @ (Some(Hold::Retry(_) | Hold::Stall), _) = request()? {
+            return Ok(failed);
         }
+        progress.polling = true;
+        target.save_checkpoint(progress)?;
     }
-    let Some(poll) = &step.poll else { return Ok(None) };
-    progress.polling = true;
-    target.save_checkpoint(progress)?;
     let call = Call::of_poll(step, poll);
     let reply = call.send(None)?;
-    Ok(verdict::of_poll(step, poll, &reply)
-        .map(|hold| (hold, format!("not confirmed yet: {call} answered {}", reply.summary()))))
+    Ok(told(verdict::of_poll(step, poll, &reply), &call, &reply))
+}
+
+/// Quotes the body only where someone may need it to find a fault.
+fn told(hold: Option<Hold>, call: &Call<'_>, reply: &Response) -> (Option<Hold>, String) {
+    let answer = if hold.is_some() { reply.summary() } else { reply.status.to_string() };
+    (hold, format!("{call} answered {answer}"))
 }
 
 /// Where to resume, so that finished steps are not sent again while a later one waits.

@@ -58,7 +58,7 @@ impl Permits {
         // Reversed, so that the first of equals wins.
         covering.rev().max_by_key(|(scope, _)| scope.narrowness()).map(|(_, grant)| grant).ok_or_else(|| {
             let address = &url[..url::Position::AfterPath];
-            format!("the rule does not allow {method} {address}; to allow it, add under allow.http: - {{url: \"{address}\", methods: [{method}]}}")
+            format!("the rule does not allow {method} {address}; to allow it, add this, or a shorter prefix, under allow.http: - {{url: \"{address}\", methods: [{method}]}}")
         })
     }
 
