@@ -144,6 +144,7 @@ impl<'a> Walk<'a> {
                     None => {}
                     // `allow:` with nothing under it is no `allow` at all.
                     Some([only]) if only["type"] == "object" || only["type"] == "array" => return false,
+                    _ if required().any(|required| required == name) => return false,
                     // Taken as absent, `bodyContains: #404` would match every reply.
                     Some(choices) => self.report(&pointer, format!("is empty; give {}, or remove it", wanted(choices))),
                 },

@@ -70,17 +70,26 @@ fn line_of_a_tag(text: &str) -> Option<u64> {
     Some(span.start.line() as u64)
 }
 
+/// The parser blames invisible characters on the lines around them.
 fn syntax_fault(file: &str, text: &str, error: &serde_saphyr::Error) -> Diagnostic {
     let (line, message) = (error.location().map(|location| location.line()), explain(error));
-    // The parser blames a tab on the value before it.
-    let is_tabbed = |text: &str| text.trim_start_matches(' ').starts_with('\t');
-    let tabbed = (1..).zip(text.lines()).find(|(number, text)| Some(*number) >= line && is_tabbed(text));
-    let is_in_when = (1..).zip(text.lines()).any(|(number, text)| Some(number) == line && text.contains("when: "));
-    match tabbed.filter(|_| message.contains("tab")) {
-        Some((line, _)) => Diagnostic::new(file, Some(line), "not valid YAML: indent with spaces, not tabs"),
-        None if is_in_when => Diagnostic::new(file, line, format!("{message}; put the whole condition in quotes")),
-        None => Diagnostic::new(file, line, message),
-    }
+    let near = |offset: i64, has: fn(&str) -> bool| {
+        let number = line?.checked_add_signed(offset)?;
+        text.lines().nth(number.checked_sub(1)? as usize).is_some_and(has).then_some(number)
+    };
+    let around = |has| [0, 1, -1].into_iter().find_map(|offset| near(offset, has));
+    let (line, message) = if let Some(line) = around(|text| text.contains('\u{a0}')) {
+        (Some(line), format!("{message}; this line has a no-break space, which YAML does not take for a space"))
+    } else if let Some(line) =
+        around(|text| text.trim_start_matches(' ').starts_with('\t')).filter(|_| message.contains("tab"))
+    {
+        (Some(line), "not valid YAML: indent with spaces, not tabs".to_owned())
+    } else if near(0, |text| text.contains("when: ")).is_some() {
+        (line, format!("{message}; put the whole condition in quotes"))
+    } else {
+        (line, message)
+    };
+    Diagnostic::new(file, line, message)
 }
 
 fn explain(error: &serde_saphyr::Error) -> String {

@@ -107,6 +107,8 @@ fn a_fault_names_the_line_the_field_and_the_cause() {
     let cases = [
         ("epilogue.dev/v1", "epilogue.io/v1", "1: apiVersion: must be epilogue.dev/v1"),
         ("kind: Rule", "kind: rule", "2: kind: must be Rule"),
+        ("apiVersion: epi", "apiVersion:\u{a0}epi", "1: not valid YAML: mapping values are not allowed in this context; this line has a no-break space"),
+        ("name: dns", "name:", "4: metadata.name: is required"),
         ("kind: Rule\n", "", "1: kind: is required"),
         ("name: dns", "name: DNS_record", "4: metadata.name: \"DNS_record\" cannot be part of a finalizer"),
         ("name: dns", &long_name, "4: metadata.name: has 64 characters"),
