@@ -1,9 +1,9 @@
 //! HTTP clients, one for each set of trusted certificates.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use reqwest::{Certificate, Client};
 
 use crate::cluster::USER_AGENT;
@@ -26,7 +26,7 @@ pub struct Clients(Mutex<HashMap<Trust, Client>>);
 
 impl Clients {
     pub fn get(&self, trust: Trust) -> Result<Client, String> {
-        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.0.lock();
         if let Some(client) = clients.get(&trust) {
             return Ok(client.clone());
         }

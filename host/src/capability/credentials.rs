@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use base64::Engine;
@@ -10,6 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use k8s_openapi::api::core::v1::Secret;
+use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 
 use super::redact::Redactor;
@@ -100,8 +101,7 @@ impl Credentials {
         read_after: Option<Instant>,
     ) -> Result<String, String> {
         let path = format!("/api/v1/namespaces/{namespace}/secrets/{}", reference.name);
-        let entry =
-            self.secrets.lock().unwrap_or_else(PoisonError::into_inner).entry(path.clone()).or_default().clone();
+        let entry = self.secrets.lock().entry(path.clone()).or_default().clone();
         // Held across the read, so that attempts which start together share one.
         let mut cached = entry.lock().await;
         let is_fresh =

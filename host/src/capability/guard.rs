@@ -35,7 +35,6 @@ impl<'a> Address<'a> {
     }
 }
 
-#[derive(Clone)]
 pub struct Guard {
     /// The target, as the plugin may see it.
     pub target: Arc<Object>,

@@ -14,7 +14,7 @@ use crate::rule::{MAX_FILE_BYTES, Size};
 const MAX_PLUGIN_BYTES: u64 = 64 << 20;
 
 /// The rule and plugin files of a directory, by name. A file that cannot be read holds the reason.
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 pub struct Listing {
     pub rules: BTreeMap<String, Result<Content, String>>,
     pub plugins: BTreeMap<String, Result<Content, String>>,
@@ -23,12 +23,6 @@ pub struct Listing {
 pub struct Content {
     pub bytes: Arc<[u8]>,
     pub digest: String,
-}
-
-impl PartialEq for Content {
-    fn eq(&self, other: &Self) -> bool {
-        self.digest == other.digest
-    }
 }
 
 /// Changes whenever a [`Listing`] would, and is cheap to take.
@@ -67,7 +61,7 @@ impl Listing {
         Ok(Self { rules: [(name, Content::read_rules(file))].into(), ..Self::read(directory)? })
     }
 
-    /// The digests alone, to remember a listing without its bytes.
+    /// The digests alone, to compare listings, and to remember one without its bytes.
     pub fn digests(&self) -> Vec<(String, Result<String, String>)> {
         let digest = |content: &Result<Content, String>| {
             content.as_ref().map(|content| content.digest.clone()).map_err(String::clone)

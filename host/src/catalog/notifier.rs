@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use notify::event::{AccessKind, ModifyKind};
 use notify::{Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::listing::is_listed;
@@ -51,7 +52,7 @@ impl Notifier {
 
     /// The first half of a rule can be a valid rule that cleans up less, so its writer is waited for.
     pub fn unfinished_file(&self) -> Option<PathBuf> {
-        let mut open = self.seen.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = self.seen.open.lock();
         open.retain(|_, written| written.elapsed() < WRITER_PATIENCE);
         open.keys().next().cloned()
     }
@@ -61,7 +62,7 @@ impl Seen {
     fn note(&self, event: notify::Result<Event>) {
         // Only inotify tells when a file is closed.
         if let (Ok(event), true) = (event, cfg!(target_os = "linux")) {
-            let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut open = self.open.lock();
             for path in event.paths.into_iter().filter(|path| is_listed(path)) {
                 match event.kind {
                     EventKind::Modify(ModifyKind::Data(_)) => _ = open.insert(path, Instant::now()),

@@ -104,7 +104,7 @@ impl Reloader {
                 continue;
             }
             match (earlier, self.on_disk(read).await) {
-                (Ok((_, before)), Ok((stamp, listing))) if before == listing => {
+                (Ok((_, before)), Ok((stamp, listing))) if before.digests() == listing.digests() => {
                     self.stamp = Some(stamp);
                     return Ok(listing);
                 }

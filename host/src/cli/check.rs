@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::Bundled;
 use crate::catalog::{Content, Listing, LoadedRule, is_plugin};
+use crate::object::api_group;
 use crate::rule::Diagnostic;
 use crate::sandbox::{Description, Sandbox};
 use crate::text;
@@ -115,8 +116,9 @@ async fn check_plugin(path: &Path) -> Result<Findings> {
 fn summarize(loaded: &LoadedRule) -> Option<RuleSummary> {
     let rule = &loaded.rule;
     let mut kinds: Vec<_> = (rule.matches.iter())
-        .map(|entry| {
-            entry.api_version.split_once('/').map_or(entry.kind.clone(), |(group, _)| format!("{}.{group}", entry.kind))
+        .map(|entry| match api_group(&entry.api_version) {
+            "" => entry.kind.clone(),
+            group => format!("{}.{group}", entry.kind),
         })
         .collect();
     kinds.dedup();

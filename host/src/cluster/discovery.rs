@@ -2,7 +2,7 @@
 //! does no harm.
 
 use std::fmt;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use serde_json::Value;
@@ -71,7 +71,7 @@ impl Kind {
 impl Cluster {
     /// `name.api_version` must already be known to be well-formed.
     pub async fn kind(&self, name: &KindName) -> Result<Arc<Kind>, ApiError> {
-        if let Some(kind) = self.kinds.lock().unwrap_or_else(PoisonError::into_inner).get(name) {
+        if let Some(kind) = self.kinds.lock().get(name) {
             return Ok(kind.clone());
         }
         let resources = match self.send(Request::get(name.root())).await {
@@ -88,12 +88,12 @@ impl Cluster {
         };
         let kind =
             Arc::new(Kind { name: name.clone(), plural: resource.name.clone(), namespaced: resource.namespaced });
-        self.kinds.lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone(), kind.clone());
+        self.kinds.lock().insert(name.clone(), kind.clone());
         Ok(kind)
     }
 
     /// Call after [`ApiError::NotServed`]: the kind may come back under another plural or scope.
     pub fn forget_kind(&self, name: &KindName) {
-        self.kinds.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
+        self.kinds.lock().remove(name);
     }
 }

@@ -1,8 +1,9 @@
 //! Sends Events in the background, at a bounded rate. No cleanup waits for one.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
 use super::throttle::Throttle;
@@ -53,5 +54,5 @@ impl Announcer {
 }
 
 fn admits(throttle: &Mutex<Throttle>) -> bool {
-    throttle.lock().unwrap_or_else(PoisonError::into_inner).admits(Instant::now())
+    throttle.lock().admits(Instant::now())
 }

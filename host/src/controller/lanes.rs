@@ -1,9 +1,10 @@
 //! Each rule's own limit on attempts at once, so that one slow backend delays no other rule.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::catalog::Catalog;
@@ -32,12 +33,12 @@ impl Default for Lanes {
 
 impl Lanes {
     pub fn of(&self, rule: &Rule) -> Arc<Lane> {
-        let mut lanes = self.by_rule.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut lanes = self.by_rule.lock();
         lanes.entry(rule.name.clone()).or_insert_with(|| Lane::new(rule.limits.concurrency)).clone()
     }
 
     pub fn fit(&self, catalog: &Catalog) {
-        let mut lanes = self.by_rule.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut lanes = self.by_rule.lock();
         lanes.retain(|name, lane| catalog.rules.contains_key(name) || Arc::strong_count(&lane.places) > 1);
         for (name, loaded) in &catalog.rules {
             let size = loaded.rule.limits.concurrency;

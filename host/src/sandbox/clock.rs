@@ -2,11 +2,12 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::task::ready;
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use wasmtime::Engine;
 
 /// How long a guest may compute before it has to yield.
@@ -87,7 +88,7 @@ impl Pace {
     }
 
     fn charge(&self, started: Instant, busy: Duration) -> Instant {
-        let mut paid_until = self.paid_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut paid_until = self.paid_until.lock();
         let from = paid_until.map_or(started, |until| until.max(started));
         *paid_until.insert(from + busy)
     }

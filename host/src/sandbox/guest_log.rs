@@ -1,10 +1,11 @@
 //! A guest's log lines, stdout and stderr, within a budget.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
@@ -37,7 +38,7 @@ pub enum Channel {
 
 impl GuestLog {
     pub fn write(&self, level: Level, message: &str) -> Result<(), Exceeded> {
-        let mut written = self.lock();
+        let mut written = self.0.lock();
         written.charge(message.len())?;
         written.emit(level, message, level == Level::Error)
     }
@@ -48,16 +49,12 @@ impl GuestLog {
 
     /// Logs any unfinished lines, and returns the last thing said as an error or on stderr.
     pub fn finish(&self) -> Option<String> {
-        let mut written = self.lock();
+        let mut written = self.0.lock();
         for channel in [Channel::Stdout, Channel::Stderr] {
             // The guest has ended, so there is nothing left for the limit to stop.
             _ = written.end_line(channel);
         }
         written.last_words.take()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Written> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -139,7 +136,7 @@ impl Pollable for Stream {
 
 impl OutputStream for Stream {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.log.lock().append(self.channel, &bytes).map_err(|exceeded| StreamError::Trap(exceeded.into()))
+        self.log.0.lock().append(self.channel, &bytes).map_err(|exceeded| StreamError::Trap(exceeded.into()))
     }
 
     fn flush(&mut self) -> StreamResult<()> {
@@ -153,7 +150,7 @@ impl OutputStream for Stream {
 
 impl tokio::io::AsyncWrite for Stream {
     fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<std::io::Result<usize>> {
-        Poll::Ready(self.log.lock().append(self.channel, bytes).map(|()| bytes.len()).map_err(std::io::Error::other))
+        Poll::Ready(self.log.0.lock().append(self.channel, bytes).map(|()| bytes.len()).map_err(std::io::Error::other))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<std::io::Result<()>> {

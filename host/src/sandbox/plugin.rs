@@ -38,26 +38,22 @@ struct Code {
 impl Plugin {
     pub(super) async fn new(linked: PluginPre<State>, ticker: Arc<Ticker>, digest: String) -> anyhow::Result<Self> {
         let code = Code { linked, ticker };
-        let mut store = code.store(None, DESCRIBE_MEMORY);
-        let ended = code.supervise(code.mistyped_export(&mut store), LOAD_TIMEOUT, &Pace::default()).await;
-        if let Some(mismatch) = conclude(ended, store.data()).map_err(|why| anyhow!("cannot start: {why}"))? {
+        let probed = code.at_load(DESCRIBE_MEMORY, async |store| code.mistyped_export(store).await).await;
+        if let Some(mismatch) = probed.map_err(|why| anyhow!("cannot start: {why}"))? {
             return Err(misfit(mismatch));
         }
-
-        let mut store = code.store(None, DESCRIBE_MEMORY);
-        let call = async { code.instantiate(&mut store).await?.call_describe(&mut store).await };
-        let ended = code.supervise(call, LOAD_TIMEOUT, &Pace::default()).await;
-        let json = conclude(ended, store.data()).map_err(|why| anyhow!("`describe` failed: {why}"))?;
+        let describe = async |store: &mut Store<State>| code.instantiate(store).await?.call_describe(store).await;
+        let json = code.at_load(DESCRIBE_MEMORY, describe).await.map_err(|why| anyhow!("`describe` failed: {why}"))?;
         Ok(Self { description: Description::parse(&json)?, code, digest })
     }
 
     /// Asks the plugin to vet a config, in the memory that its attempts will have.
     pub async fn check(&self, config: &Value, memory: Size) -> Result<(), Problem> {
-        let mut store = self.code.store(None, memory);
-        let call = async { self.code.instantiate(&mut store).await?.call_check(&mut store, &config.to_string()).await };
-        let ended = self.code.supervise(call, LOAD_TIMEOUT, &Pace::default()).await;
+        let check = async |store: &mut Store<State>| {
+            self.code.instantiate(store).await?.call_check(store, &config.to_string()).await
+        };
         let verdict =
-            conclude(ended, store.data()).map_err(|why| Problem::new("", format!("`check` failed: {why}")))?;
+            self.code.at_load(memory, check).await.map_err(|why| Problem::new("", format!("`check` failed: {why}")))?;
         verdict.map_err(|error| {
             let pointer = if error.pointer.starts_with('/') { text::line(error.pointer) } else { String::new() };
             Problem::new(pointer, error.message)
@@ -94,6 +90,17 @@ impl Code {
         store.set_epoch_deadline(1);
         store.epoch_deadline_async_yield_and_update(1);
         store
+    }
+
+    /// Makes one call that is no attempt, in a fresh store.
+    async fn at_load<T>(
+        &self,
+        memory: Size,
+        call: impl AsyncFnOnce(&mut Store<State>) -> wasmtime::Result<T>,
+    ) -> Result<T, String> {
+        let mut store = self.store(None, memory);
+        let ended = self.supervise(call(&mut store), LOAD_TIMEOUT, &Pace::default()).await;
+        conclude(ended, store.data())
     }
 
     async fn instantiate(&self, store: &mut Store<State>) -> wasmtime::Result<guest::Guest> {
