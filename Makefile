@@ -2,7 +2,7 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 RELEASE := epilogue-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
 
-PLUGINS := $(filter-out sdk,$(notdir $(wildcard plugins/*)))
+PLUGINS := $(filter-out sdk,$(patsubst plugins/%/Cargo.toml,%,$(wildcard plugins/*/Cargo.toml)))
 TEST_GUESTS := $(notdir $(wildcard tests/guests/*))
 
 CARGO := tests/with-tools rust cargo
@@ -53,7 +53,7 @@ bench: plugins test-guests ## Measure against the peers; BENCH=--help lists the 
 
 lint: ## Run rustfmt and clippy
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(WASM_CARGO) clippy $(WASM_FLAGS) $(addprefix -p ,$(PLUGINS) $(TEST_GUESTS)) -- -D warnings
 
 dist: plugins ## Build the release layout and its tarball in dist/

@@ -29,12 +29,11 @@ pub fn component(module: &[u8]) -> Result<Vec<u8>> {
         let mut resolve = wit_parser::Resolve::default();
         let package = resolve.push_str("plugin.wit", WIT)?;
         let world = resolve.select_world(&[package], None)?;
-        wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8, false)?;
+        wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
     }
-    let mut encoder = ComponentEncoder::default();
-    encoder.module(&module).map_err(misfit)?;
+    let mut encoder = ComponentEncoder::default().module(&module).map_err(misfit)?;
     if outline.imports.iter().any(|(from, _)| *from == PREVIEW1) {
-        encoder.adapter(PREVIEW1, REACTOR).map_err(misfit)?;
+        encoder = encoder.adapter(PREVIEW1, REACTOR).map_err(misfit)?;
     }
     encoder.encode().map_err(misfit)
 }

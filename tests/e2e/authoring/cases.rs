@@ -13,7 +13,7 @@ const URL: &str = "https://api.example.com/records/a";
 #[test]
 fn every_bundled_plugin_has_cases_and_passes_them() {
     for folder in fs::read_dir(repository_path("plugins")).unwrap().map(|entry| entry.unwrap().path()) {
-        if !folder.ends_with("sdk") {
+        if folder.join("Cargo.toml").exists() && !folder.ends_with("sdk") {
             let (passed, stdout, stderr) = run(Host::command().arg("test").arg(&folder));
             assert!(passed && stdout.contains("ok    "), "{}: {stdout}{stderr}", folder.display());
         }

@@ -2,7 +2,7 @@
 
 use epilogue_tests::{Build, Host, repository_file};
 use serde_json::Value;
-use wit_component::{IndexType, StringEncoding};
+use wit_component::StringEncoding;
 use wit_parser::{ManglingAndAbi, Resolve};
 
 use super::{case, replaced, test};
@@ -15,8 +15,8 @@ fn guest_of_other_wit(from: &str, to: &str) -> Vec<u8> {
     let mut resolve = Resolve::default();
     let package = resolve.push_str("plugin.wit", &wit.replace(from, to)).unwrap();
     let world = resolve.select_world(&[package], None).unwrap();
-    let mut module = wit_component::dummy_module(&resolve, world, ManglingAndAbi::Standard32, IndexType::I32);
-    wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8, false).unwrap();
+    let mut module = wit_component::dummy_module(&resolve, world, ManglingAndAbi::Standard32);
+    wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8).unwrap();
     module
 }
 

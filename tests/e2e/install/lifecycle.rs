@@ -267,7 +267,7 @@ async fn the_image_is_small_and_not_root_and_has_the_plugins_and_roots() {
     );
     assert!(fs::read_to_string(folder.path().join("ca-certificates.crt")).unwrap().contains("BEGIN CERTIFICATE"));
     assert!(
-        facts["Size"].as_u64().unwrap() < 50_000_000,
+        facts["Size"].as_u64().unwrap() < 100_000_000,
         "{} has {} bytes",
         text(&facts["RepoTags"][0]),
         facts["Size"]

@@ -24,7 +24,7 @@ fn sources(folder: &str) -> Vec<PathBuf> {
 
 #[tokio::test]
 async fn a_project_carries_its_whole_template_the_sdk_and_the_contract() {
-    for (language, sdk) in [("rust", "plugins/sdk"), ("python", "sdks/python"), ("js", "sdks/js"), ("go", "sdks/go")] {
+    for (language, sdk) in [("rust", "plugins/sdk"), ("python", "plugins/sdks/python"), ("js", "plugins/sdks/js"), ("go", "plugins/sdks/go")] {
         let project = Project::new(language).await;
         for (ours, theirs) in [("wit", "wit"), (sdk, "sdk/epilogue")] {
             assert_eq!(files_in(&project.folder.join(theirs)), sources(ours), "see new/files.rs");
@@ -32,7 +32,7 @@ async fn a_project_carries_its_whole_template_the_sdk_and_the_contract() {
                 assert_eq!(project.read(&format!("{theirs}/{file}")), repository_file(&format!("{ours}/{file}")));
             }
         }
-        for file in [sources("templates/common"), sources(&format!("templates/{language}"))].concat() {
+        for file in [sources("plugins/templates/common"), sources(&format!("plugins/templates/{language}"))].concat() {
             let content = project.read(file.to_str().unwrap().trim_end_matches(".in"));
             assert!(!content.contains("my-plugin") && !content.contains("SOURCE_FILE"), "{content}");
         }

@@ -14,21 +14,21 @@ macro_rules! embed {
 }
 
 const WIT: Files = embed!("wit": "plugin.wit");
-const COMMON: Files = embed!("templates/common": "README.md", "rule.yaml", "cases/record.yaml");
+const COMMON: Files = embed!("plugins/templates/common": "README.md", "rule.yaml", "cases/record.yaml");
 
 fn template(language: Language) -> Files {
     match language {
         Language::Rust => {
-            embed!("templates/rust": ".gitignore", "Makefile", "README.md", "Cargo.toml.in", "src/lib.rs")
+            embed!("plugins/templates/rust": ".gitignore", "Makefile", "README.md", "Cargo.toml.in", "src/lib.rs")
         }
-        Language::Python => embed!("templates/python":
+        Language::Python => embed!("plugins/templates/python":
             ".gitignore", "Makefile", "README.md", "app.py", "pyproject.toml", "requirements.txt",
             "requirements-lint.txt",
         ),
-        Language::Js => embed!("templates/js":
+        Language::Js => embed!("plugins/templates/js":
             ".gitignore", "Makefile", "README.md", "jsconfig.json", "package.json", "plugin.js", "rolldown.config.js",
         ),
-        Language::Go => embed!("templates/go": ".gitignore", "Makefile", "README.md", "go.mod", "main.go"),
+        Language::Go => embed!("plugins/templates/go": ".gitignore", "Makefile", "README.md", "go.mod", "main.go"),
     }
 }
 
@@ -38,14 +38,14 @@ fn sdk(language: Language) -> Files {
             "Cargo.toml", "README.md", "src/config.rs", "src/error.rs", "src/glue.rs", "src/http.rs",
             "src/kubernetes.rs", "src/lib.rs", "src/log.rs", "src/needs.rs", "src/outcome.rs", "src/target.rs",
         ),
-        Language::Python => embed!("sdks/python":
+        Language::Python => embed!("plugins/sdks/python":
             "__init__.py", "_outcome.py", "_plugin.py", "_schema.py", "_target.py", "http.py", "kubernetes.py",
             "py.typed",
         ),
         Language::Js => {
-            embed!("sdks/js": "http.js", "index.js", "kubernetes.js", "outcome.js", "plugin.js", "target.js")
+            embed!("plugins/sdks/js": "http.js", "index.js", "kubernetes.js", "outcome.js", "plugin.js", "target.js")
         }
-        Language::Go => embed!("sdks/go":
+        Language::Go => embed!("plugins/sdks/go":
             "go.mod", "http.go", "kubernetes.go", "outcome.go", "plugin.go", "schema.go", "target.go",
             "internal/host/exports_wasip1.go", "internal/host/imports_wasip1.go", "internal/host/memory_wasip1.go",
             "internal/host/native.go", "internal/host/types.go", "nethttp/transport.go",
