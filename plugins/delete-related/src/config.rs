@@ -1,12 +1,13 @@
 //! What a rule may write under `config`.
 
 use epilogue_sdk::ConfigError;
-use epilogue_sdk::config::{Interval, OneOrMany, is_namespace, is_template};
+use epilogue_sdk::config::{Interval, OneOrMany, is_namespace};
 use epilogue_sdk::kubernetes::Propagation;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::selector::Selector;
+use crate::templates::Templates;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -31,19 +32,6 @@ pub struct Selection {
     pub all_namespaces: bool,
     #[serde(default)]
     pub propagation_policy: Propagation,
-}
-
-/// Whether `{{ }}` in a string is yet to become something else.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Templates {
-    Pending,
-    Expanded,
-}
-
-impl Templates {
-    pub fn accepts(self, text: &str, is_valid: fn(&str) -> bool) -> bool {
-        (self == Self::Pending && is_template(text)) || is_valid(text)
-    }
 }
 
 impl Config {

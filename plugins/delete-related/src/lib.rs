@@ -4,13 +4,15 @@ mod config;
 mod owners;
 mod related;
 mod selector;
+mod templates;
 
 use std::time::Duration;
 
 use epilogue_sdk::{ConfigError, Outcome, Plugin, Result, Target, name_some, plugin};
 
-use crate::config::{Config, Selection, Templates};
+use crate::config::{Config, Selection};
 use crate::related::Related;
+use crate::templates::Templates;
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(2);
 /// Keeps an attempt well within its time limit, however much there is.

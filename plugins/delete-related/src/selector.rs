@@ -6,7 +6,7 @@ use epilogue_sdk::ConfigError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::Templates;
+use crate::templates::Templates;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

@@ -1,5 +1,6 @@
 //! Cleans up with HTTP requests that the rule spells out.
 
+mod check;
 mod config;
 mod request;
 mod verdict;
@@ -25,11 +26,11 @@ impl Plugin for HttpCall {
     }
 
     fn check(steps: &Self::Config) -> Result<(), ConfigError> {
-        config::check(steps)
+        check::check(steps)
     }
 
     fn cleanup(target: &Target, steps: Self::Config) -> Result<Outcome> {
-        config::check(&steps)?;
+        check::check(&steps)?;
         let mut progress = Progress::resume(target, &steps);
         let mut notes = Vec::new();
         while let Some(step) = steps.get(progress.step) {

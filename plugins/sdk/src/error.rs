@@ -2,7 +2,6 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::host::types;
-use crate::http::Response;
 use crate::{ConfigError, Outcome};
 
 pub use types::ErrorKind;
@@ -17,8 +16,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone)]
 pub struct Error {
     message: String,
-    stalls: bool,
-    not_before: Option<Duration>,
+    pub(crate) stalls: bool,
+    pub(crate) not_before: Option<Duration>,
 }
 
 impl Error {
@@ -30,17 +29,6 @@ impl Error {
     /// A failure that needs a person.
     pub fn stalled(message: impl Into<String>) -> Self {
         Self { message: message.into(), stalls: true, not_before: None }
-    }
-
-    /// A reply that is not the one hoped for, worded as "`request` answered 503: …".
-    ///
-    /// 408, 429 and 5xx are retried, no sooner than `Retry-After` asks. Any other status stalls.
-    pub fn unexpected(request: impl fmt::Display, reply: &Response) -> Self {
-        Self {
-            message: format!("{request} answered {}", reply.summary()),
-            stalls: !matches!(reply.status, 408 | 429 | 500..=599),
-            not_before: reply.retry_after(),
-        }
     }
 
     pub(crate) fn not_before(self, not_before: Option<Duration>) -> Self {
@@ -128,21 +116,5 @@ mod tests {
         assert!(!stalls(ErrorKind::Unavailable) && !stalls(ErrorKind::Api) && !stalls(ErrorKind::UnknownKind));
         assert!(Error::from(ConfigError::at("/url", "bad")).stalls);
         assert!(!Error::from("x".parse::<u8>().unwrap_err()).stalls);
-    }
-
-    #[test]
-    fn a_reply_is_retried_only_if_the_server_may_recover() {
-        let headers = vec![("retry-after".to_owned(), "7".to_owned())];
-        let error =
-            |status| Error::unexpected("GET /a", &Response { status, headers: headers.clone(), body: "no".into() });
-        assert_eq!(
-            [302, 401, 404, 408, 429, 503].map(|status| error(status).stalls),
-            [true, true, true, false, false, false]
-        );
-        let busy = error(429).context("step 2");
-        assert_eq!(
-            (busy.to_string().as_str(), busy.not_before),
-            ("step 2: GET /a answered 429: no", Some(Duration::from_secs(7)))
-        );
     }
 }

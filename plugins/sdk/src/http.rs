@@ -179,6 +179,17 @@ impl Response {
     }
 }
 
+impl Error {
+    /// A reply that is not the one hoped for, worded as "`request` answered 503: …".
+    ///
+    /// 408, 429 and 5xx are retried, no sooner than `Retry-After` asks. Any other status stalls.
+    pub fn unexpected(request: impl fmt::Display, reply: &Response) -> Self {
+        let message = format!("{request} answered {}", reply.summary());
+        let may_pass = matches!(reply.status, 408 | 429 | 500..=599);
+        if may_pass { Self::retry(message) } else { Self::stalled(message) }.not_before(reply.retry_after())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -196,5 +207,21 @@ mod tests {
         assert_eq!(join("http://h/api/").as_deref(), Some("http://h/api/x"));
         assert!(join("http://{{ object.?a.orValue('h') }}").is_some());
         assert_eq!([join("h:80"), join(""), join("http://h/?a=b"), join("http://h/#/jobs")], [const { None }; 4]);
+    }
+
+    #[test]
+    fn a_reply_is_retried_only_if_the_server_may_recover() {
+        let headers = vec![("retry-after".to_owned(), "7".to_owned())];
+        let error =
+            |status| Error::unexpected("GET /a", &Response { status, headers: headers.clone(), body: "no".into() });
+        assert_eq!(
+            [302, 401, 404, 408, 429, 503].map(|status| error(status).stalls),
+            [true, true, true, false, false, false]
+        );
+        let busy = error(429).context("step 2");
+        assert_eq!(
+            (busy.to_string().as_str(), busy.not_before),
+            ("step 2: GET /a answered 429: no", Some(Duration::from_secs(7)))
+        );
     }
 }
