@@ -10,6 +10,8 @@ mod catalog;
 pub mod cli;
 mod cluster;
 mod controller;
+mod daemon;
+mod document;
 mod ledger;
 mod lifecycle;
 mod metrics;

@@ -122,7 +122,7 @@ async fn each_rule_releases_its_own_finalizer() {
 }
 
 #[tokio::test]
-async fn a_backend_that_hangs_fills_only_its_own_rules_lane() {
+async fn a_backend_that_hangs_takes_only_its_own_rules_permits() {
     let (scene, gate) = (Scene::new().await, Gate::default());
     let hang = gate.clone();
     scene.backend.answer(move |request| {

@@ -42,7 +42,7 @@ fn fail_once_then_hang(scene: &Scene) {
 }
 
 /// A burst of 100 and then this rate, with room for jitter.
-fn assert_rationed(count: usize, per_second: f64, since: Instant) {
+fn assert_rate_limited(count: usize, per_second: f64, since: Instant) {
     assert!(count as f64 <= 130.0 + per_second * since.elapsed().as_secs_f64(), "{count} in {:?}", since.elapsed());
 }
 
@@ -106,8 +106,8 @@ async fn many_held_objects_are_retried_at_a_bounded_rate_and_all_go_in_the_end()
     all_described(&scene).await;
     scene.backend.requests(HELD + 250).await;
 
-    assert_rationed(scene.backend.received().len() - HELD, 25.0, started);
-    assert_rationed(scene.proxy.methods("/events").len(), 5.0, started);
+    assert_rate_limited(scene.backend.received().len() - HELD, 25.0, started);
+    assert_rate_limited(scene.proxy.methods("/events").len(), 5.0, started);
     scene.backend.always(Reply::status(204));
     scene.all_gone().await;
 }
@@ -125,7 +125,7 @@ async fn statuses_are_written_at_a_bounded_rate_and_one_that_was_refused_is_writ
     let started = Instant::now();
     let _host = scene.start().await;
     let patches = until("most are written", async || Some(patched(&scene).len()).filter(|count| *count >= 450)).await;
-    assert_rationed(patches, 50.0, started);
+    assert_rate_limited(patches, 50.0, started);
     all_described(&scene).await;
 }
 

@@ -42,7 +42,7 @@ async fn a_guest_is_stopped_at_its_limit_and_harms_nobody() {
 }
 
 #[tokio::test]
-async fn a_lane_full_of_spinning_guests_does_not_stop_another_rule() {
+async fn a_rule_whose_guests_all_spin_does_not_stop_another_rule() {
     let scene = Scene::new().await;
     let rule = json!({"match": [scene.entry(json!({"labelSelector": "bad"}))], "limits": {"timeout": "1h"}});
     scene.write_puppet("spin", json!({"then": "spin"}), rule);

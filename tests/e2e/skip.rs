@@ -8,7 +8,7 @@ fn skip(why: &str) -> Value {
 }
 
 #[tokio::test]
-async fn skip_stops_a_hanging_attempt_and_passes_a_full_lane() {
+async fn skip_stops_a_hanging_attempt_and_needs_none_of_the_rules_permits() {
     let scene = Scene::new().await;
     scene.backend.always(Reply::status(204).behind(&Gate::default()));
     scene.write_rule("main", json!({"limits": {"concurrency": 1, "timeout": "1h"}}));

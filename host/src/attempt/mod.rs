@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::capability::{Granted, Guard, World};
+use crate::capability::{Effects, Granted, Guard};
 use crate::catalog::LoadedRule;
+use crate::document::Problem;
 use crate::object::Object;
 use crate::outcome::{Cause, Checkpoint, Outcome};
-use crate::rule::{Problem, Reserved, Scope};
-use crate::sandbox::Briefing;
+use crate::rule::{Reserved, Scope};
+use crate::sandbox::AttemptContext;
 use crate::text;
 
 pub struct Attempt<'a> {
@@ -20,24 +21,24 @@ pub struct Attempt<'a> {
 
 impl Attempt<'_> {
     /// Returns the outcome and the checkpoint for the next attempt. Dropping the future stops the plugin.
-    pub async fn run(self, world: &Arc<impl World>, reserved: Arc<Reserved>) -> (Outcome, Option<Checkpoint>) {
-        self.run_noting(world, reserved, &mut false).await
+    pub async fn run(self, effects: Arc<dyn Effects>, reserved: Arc<Reserved>) -> (Outcome, Option<Checkpoint>) {
+        self.run_noting(effects, reserved, &mut false).await
     }
 
     /// Also sets `plugin_ran`, unless a fault in the rule ends the attempt before that.
     pub async fn run_noting(
         self,
-        world: &Arc<impl World>,
+        effects: Arc<dyn Effects>,
         reserved: Arc<Reserved>,
         plugin_ran: &mut bool,
     ) -> (Outcome, Option<Checkpoint>) {
-        let Self { rule: LoadedRule { rule, cleaner, pace }, object, cause, number, checkpoint } = self;
+        let Self { rule: LoadedRule { rule, cleaner, cpu_share, .. }, object, cause, number, checkpoint } = self;
         let stalled = |reason: String| Outcome::Stalled { reason: text::line(reason) };
         let cleaner = match cleaner {
             Ok(cleaner) => cleaner,
             Err(fault) => return (stalled(format!("the rule cannot run: {fault}")), checkpoint),
         };
-        let guard = Guard::new(object, reserved, world.host_namespace());
+        let guard = Guard::new(object, reserved, effects.host_namespace());
         let object = guard.target.clone();
         let expanded = async {
             let config = cleaner.config_for(&object, rule).await.map_err(|problem| problem.under("/config"))?;
@@ -48,9 +49,9 @@ impl Attempt<'_> {
             Ok(expanded) => expanded,
             Err(problem) => return (stalled(problem.to_string()), checkpoint),
         };
-        let capabilities = Arc::new(Granted { world: world.clone(), permits, guard });
-        let briefing = Briefing { rule: rule.name.clone(), object, cause, number, checkpoint, capabilities };
+        let capabilities = Arc::new(Granted { effects, permits, guard });
+        let context = AttemptContext { rule: rule.name.clone(), object, cause, number, checkpoint, capabilities };
         *plugin_ran = true;
-        cleaner.plugin.cleanup(&config, briefing, rule.limits, pace).await
+        cleaner.plugin.exports.cleanup(&config, context, rule.limits, cpu_share).await
     }
 }

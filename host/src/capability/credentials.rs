@@ -5,17 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderName, HeaderValue};
 use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 
-use super::redact::Redactor;
 use crate::cluster::{Cluster, Queue, Request};
-use crate::rule::grant::{Credential, HttpGrant, SecretKeyRef, Source};
+use crate::rule::grant::{Credential, SecretKeyRef, Source};
 
 /// Spares the API server a read for each request when many objects go at once.
 const SECRET_MAX_AGE: Duration = Duration::from_secs(10);
@@ -30,40 +25,9 @@ pub struct Credentials {
     secrets: Mutex<HashMap<String, CachedSecret>>,
 }
 
-/// The headers for one request, and the means to keep them from its reply.
-#[derive(Default)]
-pub struct Injection {
-    pub headers: HeaderMap,
-    pub redactor: Redactor,
-}
-
 impl Credentials {
     pub fn new(cluster: Arc<Cluster>, directory: PathBuf) -> Self {
         Self { cluster, directory, secrets: Mutex::default() }
-    }
-
-    /// With `read_after`, Secrets that were cached before that time are read again.
-    pub async fn injection(&self, grant: &HttpGrant, read_after: Option<Instant>) -> Result<Injection, String> {
-        let mut injection = Injection::default();
-        for (name, credential) in &grant.headers {
-            let value = self.value(credential, read_after).await?;
-            if !matches!(credential.source, Source::Value(_)) || names_a_credential(name.as_str()) {
-                injection.redactor.hide(&value);
-            }
-            injection.set(name.clone(), &format!("{}{value}", credential.prefix))?;
-        }
-        if let Some([username, password]) = &grant.basic_auth {
-            let (name, secret) = (self.value(username, read_after).await?, self.value(password, read_after).await?);
-            let token = BASE64_STANDARD.encode(format!("{}{name}:{}{secret}", username.prefix, password.prefix));
-            injection.redactor.hide(&token);
-            injection.redactor.hide(&secret);
-            // Some APIs take their key as the user name, with a password that is no secret.
-            if matches!(password.source, Source::Value(_)) && !matches!(username.source, Source::Value(_)) {
-                injection.redactor.hide(&name);
-            }
-            injection.set(AUTHORIZATION, &format!("Basic {token}"))?;
-        }
-        Ok(injection)
     }
 
     pub async fn file(&self, path: &Path) -> Result<String, String> {
@@ -80,7 +44,8 @@ impl Credentials {
         read.await.map_err(|error| format!("cannot read {}: {error}", path.display()))
     }
 
-    async fn value(&self, credential: &Credential, read_after: Option<Instant>) -> Result<String, String> {
+    /// With `read_after`, a Secret that was cached before that time is read again.
+    pub async fn value(&self, credential: &Credential, read_after: Option<Instant>) -> Result<String, String> {
         let (text, origin) = match &credential.source {
             Source::Value(value) => return Ok(value.clone()),
             Source::File(path) => (self.file(path).await?, path.display().to_string()),
@@ -126,16 +91,6 @@ impl Credentials {
         let value = String::from_utf8(bytes.0.clone()).map_err(|_| "it is not UTF-8 text")?;
         *cached = Some((read_at, secret));
         Ok(value)
-    }
-}
-
-impl Injection {
-    fn set(&mut self, name: HeaderName, value: &str) -> Result<(), String> {
-        let mut value = HeaderValue::from_str(value)
-            .map_err(|_| format!("the value to inject as {name} has control characters"))?;
-        value.set_sensitive(true);
-        self.headers.insert(name, value);
-        Ok(())
     }
 }
 

@@ -1,11 +1,11 @@
-//! Reads from the real world, and makes up a reply to anything that could change it.
+//! Sends reads to the real servers, and makes up a reply to anything that could change them.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Action, Backends, Checked, Journal, Operation, World, apply_patch};
+use super::{Action, Backends, Checked, Effects, Journal, Operation, apply_patch};
 use crate::cluster::{Depth, Kind, KindName};
 use crate::rule::grant::HttpGrant;
 use crate::sandbox::{CallError, ErrorKind, HttpResponse};
@@ -24,13 +24,15 @@ impl DryRun {
         Self { live, journal: Journal::default(), kinds: Mutex::default(), spared: Mutex::default() }
     }
 
-    async fn read(&self, at: &Operation<'_>, name: &str, subresource: Option<&str>) -> Result<Value, CallError> {
-        let action = Action::Get { name, subresource, depth: Depth::Full };
-        let json = self.live.kubernetes(Operation { kind: at.kind, namespace: at.namespace, action }).await?;
+    async fn read(&self, at: &Operation, name: &str, subresource: Option<&str>) -> Result<Value, CallError> {
+        let action =
+            Action::Get { name: name.to_owned(), subresource: subresource.map(str::to_owned), depth: Depth::Full };
+        let json =
+            self.live.kubernetes(Operation { kind: at.kind.clone(), namespace: at.namespace.clone(), action }).await?;
         json.parse().map_err(|error| CallError::unavailable(format!("unreadable reply: {error}")))
     }
 
-    async fn spare(&self, at: &Operation<'_>, name: &str) -> Result<Value, CallError> {
+    async fn spare(&self, at: &Operation, name: &str) -> Result<Value, CallError> {
         let object = self.read(at, name, None).await?;
         self.spared.lock().push(object.clone());
         Ok(object)
@@ -38,7 +40,7 @@ impl DryRun {
 }
 
 #[async_trait::async_trait]
-impl World for DryRun {
+impl Effects for DryRun {
     fn host_namespace(&self) -> &str {
         self.live.host_namespace()
     }
@@ -51,7 +53,7 @@ impl World for DryRun {
         kind
     }
 
-    async fn kubernetes(&self, operation: Operation<'_>) -> Result<String, CallError> {
+    async fn kubernetes(&self, operation: Operation) -> Result<String, CallError> {
         let guess = match &operation.action {
             Action::Get { .. } | Action::List(_) => return self.live.kubernetes(operation).await,
             Action::Create { object } => {
@@ -66,8 +68,8 @@ impl World for DryRun {
             }
             Action::Patch { name, subresource, patch } => {
                 let object = self.spare(&operation, name).await?;
-                let part = if *subresource == Some("scale") {
-                    self.read(&operation, name, *subresource).await?
+                let part = if subresource.as_deref() == Some("scale") {
+                    self.read(&operation, name, subresource.as_deref()).await?
                 } else {
                     object
                 };

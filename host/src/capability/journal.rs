@@ -5,10 +5,8 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::Checked;
 use crate::object::api_group;
-use crate::rule::grant::HttpGrant;
-use crate::sandbox::{CallError, Collection, ErrorKind, HttpRequest, HttpResponse, KubeCall};
+use crate::sandbox::{CallError, Collection, ErrorKind, HttpRequest, HttpResponse, KubeCall, KubeRequest};
 
 #[derive(Default)]
 pub struct Journal(Mutex<Vec<Entry>>);
@@ -18,23 +16,47 @@ pub enum Entry {
     Log(String),
 }
 
-pub struct Call {
-    /// `METHOD URL`, or a Kubernetes call as kubectl would spell it.
-    pub line: String,
-    /// Absent for HTTP.
-    pub collection: Option<Collection>,
-    /// The plugin's own, by lower-case name.
-    pub headers: BTreeMap<String, String>,
-    /// JSON where it parses, else text. Null if there is none.
-    pub body: Value,
-    /// A Kubernetes read, or a request under a `readOnly` grant.
-    pub is_read: bool,
-    pub reply: Result<Reply, CallError>,
+pub enum Call {
+    Kubernetes(KubernetesCall),
+    Http(HttpCall),
 }
 
-pub enum Reply {
-    Kubernetes(Value),
-    Http(HttpResponse),
+#[derive(Clone)]
+pub struct KubernetesCall {
+    /// As kubectl would spell it.
+    pub line: String,
+    pub verb: &'static str,
+    pub collection: Collection,
+    pub body: Value,
+    pub reply: Result<Value, CallError>,
+}
+
+#[derive(Clone)]
+pub struct HttpCall {
+    /// `METHOD URL`
+    pub line: String,
+    /// The plugin's own, by lower-case name.
+    pub headers: BTreeMap<String, String>,
+    pub body: Value,
+    /// Its grant is `readOnly`.
+    pub is_read: bool,
+    pub reply: Result<HttpResponse, CallError>,
+}
+
+/// A call that is under way. It keeps its position in the journal, since replies may come in another order.
+pub(super) struct OpenEntry<'a, R> {
+    journal: &'a Journal,
+    index: usize,
+    record: R,
+}
+
+impl<R: Clone + Into<Call>> OpenEntry<'_, R> {
+    pub fn update(&mut self, change: impl FnOnce(&mut R)) {
+        change(&mut self.record);
+        if let Some(Entry::Call(call)) = self.journal.0.lock().get_mut(self.index) {
+            **call = self.record.clone().into();
+        }
+    }
 }
 
 impl Journal {
@@ -42,17 +64,10 @@ impl Journal {
         std::mem::take(&mut self.0.lock())
     }
 
-    /// Returns the call's place, since replies may come in another order.
-    pub(super) fn ask(&self, call: Call) -> usize {
+    pub(super) fn open<R: Clone + Into<Call>>(&self, record: R) -> OpenEntry<'_, R> {
         let mut entries = self.0.lock();
-        entries.push(Entry::Call(Box::new(call)));
-        entries.len() - 1
-    }
-
-    pub(super) fn answer(&self, place: usize, reply: Result<Reply, CallError>) {
-        if let Some(Entry::Call(call)) = self.0.lock().get_mut(place) {
-            call.reply = reply;
-        }
+        entries.push(Entry::Call(Box::new(record.clone().into())));
+        OpenEntry { journal: self, index: entries.len() - 1, record }
     }
 
     pub(super) fn log(&self, line: &str) {
@@ -70,7 +85,55 @@ impl Entry {
 }
 
 impl Call {
-    pub(super) fn kubernetes(collection: &Collection, call: &KubeCall, options: &str) -> Self {
+    pub fn line(&self) -> &str {
+        match self {
+            Self::Kubernetes(KubernetesCall { line, .. }) | Self::Http(HttpCall { line, .. }) => line,
+        }
+    }
+
+    /// JSON where it parses, else text. Null if there is none.
+    pub fn body(&self) -> &Value {
+        match self {
+            Self::Kubernetes(KubernetesCall { body, .. }) | Self::Http(HttpCall { body, .. }) => body,
+        }
+    }
+
+    /// Whether a dry run really sends it.
+    pub fn is_read(&self) -> bool {
+        match self {
+            Self::Kubernetes(call) => ["get", "list"].contains(&call.verb),
+            Self::Http(call) => call.is_read,
+        }
+    }
+
+    pub fn error(&self) -> Option<&CallError> {
+        match self {
+            Self::Kubernetes(call) => call.reply.as_ref().err(),
+            Self::Http(call) => call.reply.as_ref().err(),
+        }
+    }
+
+    /// Whether the host turned it down, so that it would not have been sent in any run.
+    pub fn was_refused(&self) -> bool {
+        self.error()
+            .is_some_and(|error| matches!(error.kind, ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::UnknownKind))
+    }
+}
+
+impl From<KubernetesCall> for Call {
+    fn from(call: KubernetesCall) -> Self {
+        Self::Kubernetes(call)
+    }
+}
+
+impl From<HttpCall> for Call {
+    fn from(call: HttpCall) -> Self {
+        Self::Http(call)
+    }
+}
+
+impl KubernetesCall {
+    pub(super) fn new(KubeRequest { collection, call, options }: &KubeRequest) -> Self {
         let options: Value = options.parse().unwrap_or_default();
         let (name, body) = match call {
             KubeCall::Get { name } => (Some(name.clone()), Value::Null),
@@ -98,34 +161,24 @@ impl Call {
         for (flag, value) in flags {
             words.extend(value.filter(|value| !value.is_empty()).map(|value| format!("{flag} {value}")));
         }
-        Self {
-            collection: Some(collection.clone()),
-            is_read: matches!(call, KubeCall::Get { .. } | KubeCall::List),
-            ..Self::new(words.join(" "), body)
-        }
+        Self { line: words.join(" "), verb: call.verb(), collection: collection.clone(), body, reply: unanswered() }
     }
+}
 
-    pub(super) fn http(request: &HttpRequest) -> Self {
+impl HttpCall {
+    pub(super) fn new(request: &HttpRequest) -> Self {
         Self {
+            line: format!("{} {}", request.method, request.url),
             headers: request.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value.clone())).collect(),
-            ..Self::new(format!("{} {}", request.method, request.url), json_or_text(&request.body))
+            body: json_or_text(&request.body),
+            is_read: false,
+            reply: unanswered(),
         }
     }
+}
 
-    pub(super) fn admit(&mut self, request: &Checked, grant: &HttpGrant) {
-        (self.line, self.is_read) = (format!("{} {}", request.method, request.url), grant.read_only);
-    }
-
-    /// Whether the host turned it down, so that it would not have been sent in any run.
-    pub fn was_refused(&self) -> bool {
-        let is_refusal = |kind| matches!(kind, ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::UnknownKind);
-        self.reply.as_ref().is_err_and(|error| is_refusal(error.kind))
-    }
-
-    fn new(line: String, body: Value) -> Self {
-        let reply = Err(CallError::unavailable("the attempt ended before the reply came"));
-        Self { line, collection: None, headers: BTreeMap::new(), body, is_read: false, reply }
-    }
+fn unanswered<T>() -> Result<T, CallError> {
+    Err(CallError::unavailable("the attempt ended before the reply came"))
 }
 
 /// A JSON object or array where the bytes are one, else text. Null if there are none.

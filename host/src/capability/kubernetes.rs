@@ -1,18 +1,21 @@
 //! A plugin's Kubernetes call: checked against the grants and the guard, and sent.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Granted;
 use super::guard::{self, Address};
+use super::journal::KubernetesCall;
 use super::operation::{Action, Listing, Operation};
+use super::{Granted, Import};
 use crate::cluster::{ApiError, Depth, Kind, KindName};
 use crate::object::api_group;
 use crate::rule::grant::Access;
 use crate::rule::names;
 use crate::rule::usual_plural;
-use crate::sandbox::{CallError, Collection, ErrorKind, KubeCall};
+use crate::sandbox::{CallError, Collection, ErrorKind, KubeCall, KubeRequest};
 use crate::text;
 
 /// The API server's own limit. It also bounds what parsing may take of the host's memory.
@@ -53,12 +56,36 @@ struct DeleteOptions {
     resource_version: Option<String>,
 }
 
-pub async fn call(
+impl Import for KubeRequest {
+    type Record = KubernetesCall;
+    type Admitted = Operation;
+    type Reply = String;
+
+    fn record(&self) -> KubernetesCall {
+        KubernetesCall::new(self)
+    }
+
+    async fn admit(self, granted: &Granted) -> Result<Operation, CallError> {
+        check(granted, self).await
+    }
+
+    async fn send(operation: Operation, granted: &Granted) -> Result<String, CallError> {
+        let listed =
+            matches!(operation.action, Action::List(_)).then(|| (operation.kind.clone(), operation.namespace.clone()));
+        let reply = granted.effects.kubernetes(operation).await?;
+        let Some((kind, namespace)) = listed else { return Ok(reply) };
+        granted.guard.filter_page(&kind, namespace.as_deref(), reply).map_err(|error| ApiError::from(error).into())
+    }
+
+    fn note_reply(record: &mut KubernetesCall, reply: &Result<String, CallError>) {
+        record.reply = reply.clone().map(|json| json.parse().unwrap_or_default());
+    }
+}
+
+async fn check(
     granted: &Granted,
-    collection: Collection,
-    call: KubeCall,
-    options: &str,
-) -> Result<String, CallError> {
+    KubeRequest { collection, call, options }: KubeRequest,
+) -> Result<Operation, CallError> {
     let Collection { api_version, kind, namespace } = collection;
     if !names::is_api_version(&api_version) || !names::is_name(&kind) {
         return Err(CallError::invalid(text::line(format!(
@@ -72,7 +99,7 @@ pub async fn call(
         let access = Access { verb: call.verb(), group, resource: &resource, namespace, name: None };
         granted.permits.kubernetes(&access).map_err(|denial| CallError::denied(text::line(denial)))?;
     }
-    let kind = granted.world.kind(&KindName { api_version, kind }).await?;
+    let kind = granted.effects.kind(&KindName { api_version, kind }).await?;
     let namespace = namespace.filter(|_| kind.namespaced);
     match &namespace {
         Some(name) if !names::is_dns_label(name) => {
@@ -84,28 +111,29 @@ pub async fn call(
         _ => {}
     }
     let api = Api { granted, kind: &kind, namespace: namespace.as_deref() };
-    match call {
-        KubeCall::Get { name } => api.get(&name, parse("options", options)?).await,
-        KubeCall::List => api.list(parse("options", options)?).await,
-        KubeCall::Create { object } => api.create(parse("object", &object)?, parse("options", options)?).await,
-        KubeCall::Patch { name, patch } => api.patch(&name, parse("patch", &patch)?, parse("options", options)?).await,
-        KubeCall::Delete { name, uid } => api.delete(&name, &uid, parse("options", options)?).await,
-    }
+    let action = match call {
+        KubeCall::Get { name } => api.get(name, &parse("options", &options)?),
+        KubeCall::List => api.list(parse("options", &options)?),
+        KubeCall::Create { object } => api.create(parse("object", &object)?, parse("options", &options)?),
+        KubeCall::Patch { name, patch } => api.patch(name, parse("patch", &patch)?, parse("options", &options)?).await,
+        KubeCall::Delete { name, uid } => api.delete(name, &uid, &parse("options", &options)?),
+    };
+    action.map(|action| api.operation(action))
 }
 
 struct Api<'a> {
     granted: &'a Granted,
-    kind: &'a Kind,
+    kind: &'a Arc<Kind>,
     namespace: Option<&'a str>,
 }
 
 impl Api<'_> {
-    async fn get(&self, name: &str, options: GetOptions) -> Result<String, CallError> {
-        self.admit("get", name, None)?;
-        self.send(Action::Get { name, subresource: None, depth: depth(options.metadata_only) }).await
+    fn get(&self, name: String, options: &GetOptions) -> Result<Action, CallError> {
+        self.admit("get", &name, None)?;
+        Ok(Action::Get { name, subresource: None, depth: depth(options.metadata_only) })
     }
 
-    async fn list(&self, options: ListOptions) -> Result<String, CallError> {
+    fn list(&self, options: ListOptions) -> Result<Action, CallError> {
         // As in RBAC, a grant with resourceNames covers a list that selects one of them.
         let name = options.field_selector.strip_prefix("metadata.name=");
         self.permit("list", &self.kind.plural, name)?;
@@ -113,22 +141,20 @@ impl Api<'_> {
         if !(1..=1000).contains(&limit) {
             return Err(CallError::invalid("a list's limit must be from 1 to 1000"));
         }
-        let listing = Listing {
-            labels: &options.label_selector,
-            fields: &options.field_selector,
-            from: &options.r#continue,
+        Ok(Action::List(Listing {
+            labels: options.label_selector,
+            fields: options.field_selector,
+            from: options.r#continue,
             limit,
             depth: depth(options.metadata_only),
-        };
-        let page = self.send(Action::List(listing)).await?;
-        self.granted.guard.filter_page(self.kind, self.namespace, page).map_err(|error| ApiError::from(error).into())
+        }))
     }
 
-    async fn create(
+    fn create(
         &self,
         mut object: serde_json::Map<String, Value>,
         CreateOptions {}: CreateOptions,
-    ) -> Result<String, CallError> {
+    ) -> Result<Action, CallError> {
         object.entry("apiVersion").or_insert(self.kind.name.api_version.as_str().into());
         object.entry("kind").or_insert(self.kind.name.kind.as_str().into());
         let object = Value::Object(object);
@@ -137,35 +163,36 @@ impl Api<'_> {
         let name_or_prefix = name.or(object["metadata"]["generateName"].as_str()).unwrap_or_default();
         self.granted.guard.check_address(&self.address(name_or_prefix))?;
         self.granted.guard.check_change(&Value::Null, &object)?;
-        self.send(Action::Create { object }).await
+        Ok(Action::Create { object })
     }
 
-    async fn patch(&self, name: &str, mut patch: Value, options: PatchOptions) -> Result<String, CallError> {
+    async fn patch(&self, name: String, mut patch: Value, options: PatchOptions) -> Result<Action, CallError> {
         if !patch.is_object() && !patch.is_array() {
             return Err(CallError::invalid("a patch is a JSON object or a JSON array"));
         }
-        let subresource = options.subresource.as_deref();
-        self.admit("patch", name, subresource)?;
+        let subresource = options.subresource;
+        self.admit("patch", &name, subresource.as_deref())?;
         if guard::may_touch_ours(&patch) {
-            let current = parse_reply(&self.send(Action::Get { name, subresource, depth: Depth::Full }).await?)?;
+            let read = Action::Get { name: name.clone(), subresource: subresource.clone(), depth: Depth::Full };
+            let current = parse_reply(&self.granted.effects.kubernetes(self.operation(read)).await?)?;
             patch = self.granted.guard.pin_patch(patch, &current)?;
         }
-        self.send(Action::Patch { name, subresource, patch }).await
+        Ok(Action::Patch { name, subresource, patch })
     }
 
-    async fn delete(&self, name: &str, uid: &str, options: DeleteOptions) -> Result<String, CallError> {
+    fn delete(&self, name: String, uid: &str, options: &DeleteOptions) -> Result<Action, CallError> {
         if uid.is_empty() {
             return Err(CallError::invalid("a delete needs the object's UID"));
         }
-        self.admit("delete", name, None)?;
-        self.granted.guard.check_delete(&self.address(name), uid)?;
+        self.admit("delete", &name, None)?;
+        self.granted.guard.check_delete(&self.address(&name), uid)?;
         let options = json!({
             "preconditions": {"uid": uid, "resourceVersion": options.resource_version},
             // Some kinds, Jobs among them, orphan their dependents by default.
             "propagationPolicy": options.propagation_policy.as_deref().unwrap_or("Background"),
             "gracePeriodSeconds": options.grace_period_seconds,
         });
-        self.send(Action::Delete { name, options }).await
+        Ok(Action::Delete { name, options })
     }
 
     /// Checks a call on one existing object.
@@ -192,8 +219,8 @@ impl Api<'_> {
         Address { group: self.kind.group(), kind: &self.kind.name.kind, namespace: self.namespace, name }
     }
 
-    async fn send(&self, action: Action<'_>) -> Result<String, CallError> {
-        self.granted.world.kubernetes(Operation { kind: self.kind, namespace: self.namespace, action }).await
+    fn operation(&self, action: Action) -> Operation {
+        Operation { kind: self.kind.clone(), namespace: self.namespace.map(str::to_owned), action }
     }
 }
 

@@ -3,18 +3,18 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::clients::Clients;
 use super::credentials::Credentials;
-use super::{Action, Checked, MAX_REPLY_BYTES, Operation, World, http};
+use super::http::{Clients, Sender};
+use super::{Action, Checked, Effects, MAX_REPLY_BYTES, Operation};
 use crate::cluster::{ApiError, Cluster, Kind, KindName, Queue, Request};
 use crate::rule::grant::HttpGrant;
 use crate::sandbox::{CallError, HttpResponse};
 
 /// The connections and caches that all attempts share.
 pub struct Backends {
-    pub cluster: Arc<Cluster>,
-    pub(super) credentials: Credentials,
-    pub(super) clients: Clients,
+    cluster: Arc<Cluster>,
+    credentials: Credentials,
+    clients: Clients,
 }
 
 impl Backends {
@@ -25,7 +25,7 @@ impl Backends {
 }
 
 #[async_trait::async_trait]
-impl World for Backends {
+impl Effects for Backends {
     fn host_namespace(&self) -> &str {
         self.cluster.host_namespace()
     }
@@ -34,7 +34,7 @@ impl World for Backends {
         Ok(self.cluster.kind(name).await?)
     }
 
-    async fn kubernetes(&self, operation: Operation<'_>) -> Result<String, CallError> {
+    async fn kubernetes(&self, operation: Operation) -> Result<String, CallError> {
         let reply = self.cluster.send(request(&operation).queue(Queue::Plugins).reply_limit(MAX_REPLY_BYTES)).await;
         if let Err(ApiError::NotServed(_)) = reply {
             self.cluster.forget_kind(&operation.kind.name);
@@ -43,23 +43,25 @@ impl World for Backends {
     }
 
     async fn http(&self, request: &Checked, grant: &HttpGrant) -> Result<HttpResponse, CallError> {
-        http::send(self, request, grant).await
+        Sender { cluster: &self.cluster, credentials: &self.credentials, clients: &self.clients }
+            .send(request, grant)
+            .await
     }
 }
 
-fn request(Operation { kind, namespace, action }: &Operation<'_>) -> Request {
+fn request(Operation { kind, namespace, action }: &Operation) -> Request {
     let path = |name, subresource: Option<&str>| {
-        kind.object_path(*namespace, name) + &subresource.map(|name| format!("/{name}")).unwrap_or_default()
+        kind.object_path(namespace.as_deref(), name) + &subresource.map(|name| format!("/{name}")).unwrap_or_default()
     };
     match action {
-        Action::Get { name, subresource, depth } => Request::get(path(name, *subresource)).depth(*depth),
-        Action::List(listing) => Request::list(kind.collection_path(*namespace), listing.depth)
-            .query("labelSelector", listing.labels)
-            .query("fieldSelector", listing.fields)
-            .query("continue", listing.from)
+        Action::Get { name, subresource, depth } => Request::get(path(name, subresource.as_deref())).depth(*depth),
+        Action::List(listing) => Request::list(kind.collection_path(namespace.as_deref()), listing.depth)
+            .query("labelSelector", &listing.labels)
+            .query("fieldSelector", &listing.fields)
+            .query("continue", &listing.from)
             .query("limit", &listing.limit.to_string()),
-        Action::Create { object } => Request::create(kind.collection_path(*namespace), object),
-        Action::Patch { name, subresource, patch } => Request::patch(path(name, *subresource), patch),
+        Action::Create { object } => Request::create(kind.collection_path(namespace.as_deref()), object),
+        Action::Patch { name, subresource, patch } => Request::patch(path(name, subresource.as_deref()), patch),
         Action::Delete { name, options } => Request::delete(path(name, None), options),
     }
 }

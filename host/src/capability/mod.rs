@@ -1,6 +1,5 @@
 //! What a plugin can call, behind its rule's grants.
 
-mod clients;
 mod credentials;
 mod dry_run;
 mod guard;
@@ -17,27 +16,27 @@ pub use self::http::Checked;
 pub use credentials::names_a_credential;
 pub use dry_run::DryRun;
 pub use guard::Guard;
-pub use journal::{Call, Entry, Journal, Reply, json_or_text};
+pub use journal::{Call, Entry, HttpCall, Journal, KubernetesCall, json_or_text};
 pub use live::Backends;
 pub use operation::{Action, Listing, Operation, apply_patch};
 pub use redact::{MASK, Redactor};
 
 use crate::cluster::{Kind, KindName};
 use crate::rule::grant::{HttpGrant, Permits};
-use crate::sandbox::{CallError, Capabilities, Collection, HttpRequest, HttpResponse, KubeCall};
+use crate::sandbox::{CallError, Capabilities, HttpRequest, HttpResponse, KubeRequest};
 
 /// The most that a plugin receives from one call.
 const MAX_REPLY_BYTES: usize = 8 << 20;
 
-/// Where calls go once the grants and the guard have let them pass: to the real world, to a dry run, or to a script.
+/// Where calls go once the grants and the guard have let them pass: to real servers, to a dry run, or to a script.
 #[async_trait::async_trait]
-pub trait World: Send + Sync + 'static {
+pub trait Effects: Send + Sync + 'static {
     fn host_namespace(&self) -> &str;
 
     async fn kind(&self, name: &KindName) -> Result<Arc<Kind>, CallError>;
 
     /// Returns JSON.
-    async fn kubernetes(&self, operation: Operation<'_>) -> Result<String, CallError>;
+    async fn kubernetes(&self, operation: Operation) -> Result<String, CallError>;
 
     async fn http(&self, request: &Checked, grant: &HttpGrant) -> Result<HttpResponse, CallError>;
 
@@ -49,42 +48,56 @@ pub trait World: Send + Sync + 'static {
 
 /// One attempt's access.
 pub struct Granted {
-    pub world: Arc<dyn World>,
+    pub effects: Arc<dyn Effects>,
     pub permits: Permits,
     pub guard: Guard,
 }
 
+/// One sort of call that leaves the sandbox. [`Granted::call`] takes each sort through the same steps.
+trait Import {
+    /// What the journal keeps of it.
+    type Record: Clone + Into<Call>;
+    /// The call, once the grants and the guard have let it pass.
+    type Admitted;
+    type Reply;
+
+    fn record(&self) -> Self::Record;
+
+    async fn admit(self, granted: &Granted) -> Result<Self::Admitted, CallError>;
+
+    fn note_admitted(_: &mut Self::Record, _: &Self::Admitted) {}
+
+    async fn send(admitted: Self::Admitted, granted: &Granted) -> Result<Self::Reply, CallError>;
+
+    fn note_reply(record: &mut Self::Record, reply: &Result<Self::Reply, CallError>);
+}
+
+impl Granted {
+    async fn call<I: Import>(&self, request: I) -> Result<I::Reply, CallError> {
+        let mut entry = self.effects.journal().map(|journal| journal.open(request.record()));
+        let reply = match request.admit(self).await {
+            Ok(admitted) => {
+                entry.iter_mut().for_each(|entry| entry.update(|record| I::note_admitted(record, &admitted)));
+                I::send(admitted, self).await
+            }
+            Err(refusal) => Err(refusal),
+        };
+        entry.iter_mut().for_each(|entry| entry.update(|record| I::note_reply(record, &reply)));
+        reply
+    }
+}
+
 #[async_trait::async_trait]
 impl Capabilities for Granted {
-    async fn kubernetes(&self, collection: Collection, call: KubeCall, options: String) -> Result<String, CallError> {
-        let noted = self.world.journal().map(|journal| (journal, Call::kubernetes(&collection, &call, &options)));
-        let reply = kubernetes::call(self, collection, call, &options).await;
-        if let Some((journal, call)) = noted {
-            let reply = reply.clone().map(|json| Reply::Kubernetes(json.parse().unwrap_or_default()));
-            journal.answer(journal.ask(call), reply);
-        }
-        reply
+    async fn kubernetes(&self, request: KubeRequest) -> Result<String, CallError> {
+        self.call(request).await
     }
 
     async fn http(&self, request: HttpRequest) -> Result<HttpResponse, CallError> {
-        let mut call = self.world.journal().map(|_| Call::http(&request));
-        let admitted = Checked::new(request).and_then(|request| {
-            let grant = self.permits.http(&request.method, &request.url).map_err(CallError::denied)?;
-            call.iter_mut().for_each(|call| call.admit(&request, grant));
-            Ok((request, grant))
-        });
-        let noted = self.world.journal().zip(call).map(|(journal, call)| (journal, journal.ask(call)));
-        let reply = match admitted {
-            Ok((request, grant)) => self.world.http(&request, grant).await,
-            Err(refusal) => Err(refusal),
-        };
-        if let Some((journal, place)) = noted {
-            journal.answer(place, reply.clone().map(Reply::Http));
-        }
-        reply
+        self.call(request).await
     }
 
-    fn overhear(&self, line: &str) {
-        self.world.journal().iter().for_each(|journal| journal.log(line));
+    fn on_log(&self, line: &str) {
+        self.effects.journal().iter().for_each(|journal| journal.log(line));
     }
 }

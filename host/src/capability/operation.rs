@@ -1,5 +1,7 @@
 //! A Kubernetes call that the grants and the guard have let pass.
 
+use std::sync::Arc;
+
 use json_patch::PatchOperation;
 use serde::Deserialize;
 use serde_json::Value;
@@ -7,25 +9,25 @@ use serde_json::Value;
 use crate::cluster::{Depth, Kind};
 use crate::sandbox::CallError;
 
-pub struct Operation<'a> {
-    pub kind: &'a Kind,
-    pub namespace: Option<&'a str>,
-    pub action: Action<'a>,
+pub struct Operation {
+    pub kind: Arc<Kind>,
+    pub namespace: Option<String>,
+    pub action: Action,
 }
 
-pub enum Action<'a> {
-    Get { name: &'a str, subresource: Option<&'a str>, depth: Depth },
-    List(Listing<'a>),
+pub enum Action {
+    Get { name: String, subresource: Option<String>, depth: Depth },
+    List(Listing),
     Create { object: Value },
-    Patch { name: &'a str, subresource: Option<&'a str>, patch: Value },
-    Delete { name: &'a str, options: Value },
+    Patch { name: String, subresource: Option<String>, patch: Value },
+    Delete { name: String, options: Value },
 }
 
-pub struct Listing<'a> {
-    pub labels: &'a str,
-    pub fields: &'a str,
+pub struct Listing {
+    pub labels: String,
+    pub fields: String,
     /// The `continue` token.
-    pub from: &'a str,
+    pub from: String,
     pub limit: u32,
     pub depth: Depth,
 }

@@ -89,23 +89,23 @@ impl Objects {
         self.all.iter().map(content).collect()
     }
 
-    pub fn answer(&mut self, Operation { kind, namespace, action }: Operation<'_>) -> Result<Value, CallError> {
-        let key = |name| Key::new(&kind.name, namespace, name);
-        let existing = |name| {
+    pub fn answer(&mut self, Operation { kind, namespace, action }: Operation) -> Result<Value, CallError> {
+        let key = |name: &str| Key::new(&kind.name, namespace.as_deref(), name);
+        let existing = |name: &str| {
             let missing = || CallError::api(404, format!("{} {name:?} not found", kind.plural));
             self.all.get(&key(name)).cloned().ok_or_else(missing)
         };
         match action {
-            Action::Get { name, subresource: Some("scale"), .. } => Ok(scale(&existing(name)?)),
-            Action::Get { name, depth, .. } => Ok(cut(existing(name)?, depth)),
+            Action::Get { name, subresource: Some(part), .. } if part == "scale" => Ok(scale(&existing(&name)?)),
+            Action::Get { name, depth, .. } => Ok(cut(existing(&name)?, depth)),
             Action::List(listing) => self.list(&key(""), &listing),
             Action::Create { object } => self.create(key(""), object),
             Action::Patch { name, subresource, patch } => {
-                let mut object = existing(name)?;
-                if subresource == Some("scale") {
+                let mut object = existing(&name)?;
+                if subresource.as_deref() == Some("scale") {
                     let replicas = apply_patch(scale(&object), &patch)?["spec"]["replicas"].clone();
                     json_patch::merge(&mut object, &json!({"spec": {"replicas": replicas}}));
-                    return Ok(scale(&self.update(&key(name), object)?));
+                    return Ok(scale(&self.update(&key(&name), object)?));
                 }
                 let patched = apply_patch(object.clone(), &patch)?;
                 check_preconditions(&patched["metadata"], &object)?;
@@ -113,28 +113,29 @@ impl Objects {
                     Some(_) => object["status"] = patched["status"].clone(),
                     None => object = patched,
                 }
-                self.update(&key(name), object)
+                self.update(&key(&name), object)
             }
             Action::Delete { name, options } => {
-                let mut object = existing(name)?;
+                let mut object = existing(&name)?;
                 check_preconditions(&options["preconditions"], &object)?;
                 if object["metadata"]["deletionTimestamp"].is_null() {
                     object["metadata"]["deletionTimestamp"] = now();
                 }
-                self.update(&key(name), object)
+                self.update(&key(&name), object)
             }
         }
     }
 
-    fn list(&self, within: &Key, listing: &Listing<'_>) -> Result<Value, CallError> {
-        let labels = Some(listing.labels).filter(|text| !text.trim().is_empty()).map(Selector::parse).transpose();
+    fn list(&self, within: &Key, listing: &Listing) -> Result<Value, CallError> {
+        let labels =
+            Some(listing.labels.as_str()).filter(|text| !text.trim().is_empty()).map(Selector::parse).transpose();
         let labels = labels.map_err(|why| CallError::api(400, why))?;
-        let fields = field_tests(listing.fields)?;
+        let fields = field_tests(&listing.fields)?;
         let mut found: Vec<_> = (self.all.iter())
             .filter(|(key, _)| (&key.kind, &key.group) == (&within.kind, &within.group))
             .filter(|(key, _)| within.namespace.is_empty() || key.namespace == within.namespace)
             .map(|(key, object)| (key.to_string(), Object::new(object.clone())))
-            .filter(|(place, _)| place.as_str() > listing.from)
+            .filter(|(place, _)| place.as_str() > listing.from.as_str())
             .filter(|(_, object)| labels.as_ref().is_none_or(|selector| selector.matches(object)))
             .filter(|(_, object)| {
                 fields.iter().all(|(path, equal, value)| (field(object.json(), path) == *value) == *equal)

@@ -6,7 +6,7 @@ use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::format::{Ending, ExpectedCall, Step, fits};
-use super::stage::Observed;
+use super::runner::Observed;
 use crate::capability::{Call, Entry};
 use crate::sandbox::ErrorKind;
 use crate::text;
@@ -52,10 +52,10 @@ pub fn contents(before: &BTreeMap<String, Value>, after: &BTreeMap<String, Value
 
 /// A call as a case writes it.
 pub fn line(call: &Call) -> String {
-    match call.reply.as_ref().map_err(|error| error.kind) {
-        Err(ErrorKind::Denied) => format!("{} (denied)", call.line),
-        Err(ErrorKind::Invalid) => format!("{} (invalid)", call.line),
-        _ => call.line.clone(),
+    match call.error().map(|error| error.kind) {
+        Some(ErrorKind::Denied) => format!("{} (denied)", call.line()),
+        Some(ErrorKind::Invalid) => format!("{} (invalid)", call.line()),
+        _ => call.line().to_owned(),
     }
 }
 
@@ -86,7 +86,7 @@ impl ExpectedCall {
         // A `*` must not cover for a refusal that the case does not expect.
         let actual = line(call);
         fits(self.line(), &actual)
-            && self.line().trim_end().ends_with(&actual[call.line.len()..])
+            && self.line().trim_end().ends_with(&actual[call.line().len()..])
             && self.contrast(call) == self.text()
     }
 
@@ -104,10 +104,11 @@ impl ExpectedCall {
     fn contrast(&self, call: &Call) -> String {
         let Self::Detailed(wanted) = self else { return self.text() };
         let headers = wanted.headers.iter().filter_map(|(name, pattern)| {
+            let Call::Http(call) = call else { return None };
             let value = call.headers.get(&name.to_ascii_lowercase())?;
             Some((name.as_str(), if fits(pattern, value) { pattern } else { value }.as_str()))
         });
-        spell(&wanted.call, headers, wanted.body.as_ref().map(|shape| project(&call.body, shape)).as_ref())
+        spell(&wanted.call, headers, wanted.body.as_ref().map(|shape| project(call.body(), shape)).as_ref())
     }
 }
 

@@ -6,13 +6,13 @@ mod format;
 mod kinds;
 mod record;
 mod run;
+mod runner;
 mod script;
 mod scrub;
-mod stage;
 mod transcript;
 
 pub use record::{Recording, record};
 pub use run::{Verdict, read, run};
+pub use runner::{Observed, as_target, takes_on};
 pub use scrub::Scrubber;
-pub use stage::{Observed, as_target, takes_on};
 pub use transcript::Transcript;

@@ -6,10 +6,10 @@ use anyhow::{Result, anyhow};
 use serde_json::Value;
 
 use super::format::{Case, CaseCause, Ending, Exchange, ExpectedCall, Given, Mapping, Step};
+use super::runner::{CaseRunner, Observed};
 use super::scrub::Scrubber;
-use super::stage::{Observed, Stage};
 use super::{compare, kinds};
-use crate::capability::{Call, DryRun, Entry, MASK, Reply, json_or_text};
+use crate::capability::{Call, DryRun, Entry, HttpCall, KubernetesCall, MASK, json_or_text};
 use crate::catalog::Catalog;
 use crate::cluster::Kind;
 use crate::object::Object;
@@ -23,7 +23,7 @@ pub struct Recording<'a> {
     pub kind: &'a Kind,
     pub target: &'a Object,
     pub cause: Cause,
-    pub world: &'a DryRun,
+    pub effects: &'a DryRun,
     pub observed: &'a Observed,
     pub scrubber: &'a Scrubber,
 }
@@ -32,7 +32,7 @@ pub struct Recording<'a> {
 pub async fn record(recording: Recording<'_>, catalog: &Catalog) -> Result<(String, Vec<String>)> {
     let mut case = recording.inputs();
     // Offline the writes take effect, so what to expect has to come from an offline run.
-    let replay = async { Stage::new(&case, catalog).await?.attempt().await };
+    let replay = async { CaseRunner::new(&case, catalog).await?.attempt().await };
     let replayed = replay.await.map_err(|problem| anyhow!("the run cannot be replayed: {problem}"))?;
     let (ending, live) = (Ending::of(&replayed.outcome).0, Ending::of(&recording.observed.outcome).0);
     let calls = replayed.entries.iter().filter_map(Entry::call);
@@ -63,13 +63,13 @@ impl Recording<'_> {
     fn inputs(&self) -> Case {
         let calls = || self.observed.entries.iter().filter_map(Entry::call);
         let mut kinds = Vec::from_iter(kinds::correction(&self.kind.name, Some(self.kind)));
-        for (name, kind) in self.world.kinds.lock().iter() {
+        for (name, kind) in self.effects.kinds.lock().iter() {
             kinds.extend(kinds::correction(name, kind.as_deref()).filter(|entry| !kinds.contains(entry)));
         }
         // By name. A whole object replaces one that was read as metadata.
         let mut cluster: BTreeMap<String, Value> = BTreeMap::new();
-        let spared = self.world.spared.lock().clone();
-        for object in calls().filter(|call| call.is_read).flat_map(objects_read).chain(spared) {
+        let spared = self.effects.spared.lock().clone();
+        for object in calls().filter(|call| call.is_read()).flat_map(objects_read).chain(spared) {
             let metadata = &object["metadata"];
             let name =
                 format!("{} {} {} {}", object["kind"], metadata["namespace"], metadata["name"], object["apiVersion"]);
@@ -89,16 +89,19 @@ impl Recording<'_> {
             cluster: cluster.values().map(mapping).collect(),
             kinds,
             http: calls()
-                .filter(|call| call.collection.is_none() && !call.was_refused())
-                .map(|call| self.exchange(call))
+                .filter(|call| !call.was_refused())
+                .filter_map(|call| match call {
+                    Call::Http(call) => Some(self.exchange(call)),
+                    Call::Kubernetes(_) => None,
+                })
                 .collect(),
             ..Case::default()
         }
     }
 
-    fn exchange(&self, call: &Call) -> Exchange {
+    fn exchange(&self, call: &HttpCall) -> Exchange {
         let request = self.pattern(&call.line);
-        let Ok(Reply::Http(response)) = &call.reply else {
+        let Ok(response) = &call.reply else {
             let error = call.reply.as_ref().err().map(|error| self.scrubber.text(&error.message));
             return Exchange { request, error, ..Exchange::default() };
         };
@@ -118,12 +121,9 @@ impl Recording<'_> {
 }
 
 fn objects_read(call: &Call) -> Vec<Value> {
-    let (Some(collection), Ok(Reply::Kubernetes(json))) = (&call.collection, &call.reply) else { return Vec::new() };
-    let mut objects = if call.line.starts_with("list ") {
-        json["items"].as_array().cloned().unwrap_or_default()
-    } else {
-        vec![json.clone()]
-    };
+    let Call::Kubernetes(KubernetesCall { verb, collection, reply: Ok(json), .. }) = call else { return Vec::new() };
+    let mut objects =
+        if *verb == "list" { json["items"].as_array().cloned().unwrap_or_default() } else { vec![json.clone()] };
     // List items and metadata-only objects do not say what kind they are.
     for fields in objects.iter_mut().filter_map(Value::as_object_mut) {
         fields.insert("apiVersion".to_owned(), collection.api_version.as_str().into());

@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use super::compare;
 use super::format::{Case, Ending, Given, Step};
+use super::runner::{CaseRunner, Observed};
 use super::scrub::Scrubber;
-use super::stage::{Observed, Stage};
 use super::transcript::Transcript;
 use crate::catalog::Catalog;
-use crate::rule::{self, Diagnostic, Origin, Problem};
+use crate::document::{Diagnostic, Origin, Problem};
 use crate::text;
 
 #[derive(Serialize)]
@@ -35,7 +35,7 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Written>, Vec<Diagnostic>> {
         case,
         origin,
     };
-    Ok(rule::read_documents(file, bytes)?.into_iter().map(written).collect())
+    Ok(crate::document::read_documents(file, bytes)?.into_iter().map(written).collect())
 }
 
 pub async fn run(written: &Written, catalog: &Catalog) -> Verdict {
@@ -56,25 +56,25 @@ struct Run<'a> {
 impl Run<'_> {
     async fn case(&mut self, case: &Case, catalog: &Catalog) -> Result<(), String> {
         check_order(case).map_err(|problem| self.fault(problem))?;
-        let mut stage = Stage::new(case, catalog).await.map_err(|problem| self.fault(problem))?;
-        self.steps(&mut stage, &case.attempts, "/attempts").await?;
+        let mut runner = CaseRunner::new(case, catalog).await.map_err(|problem| self.fault(problem))?;
+        self.steps(&mut runner, &case.attempts, "/attempts").await?;
         if !ends_in_done(&case.attempts) {
             return Ok(());
         }
         self.first_run = Some(self.transcripts.len());
-        stage.start_over(&case.again.http).map_err(|problem| self.fault(problem))?;
+        runner.start_over(&case.again.http).map_err(|problem| self.fault(problem))?;
         if case.again.attempts.is_empty() {
-            self.second_run(&mut stage, &case.attempts).await
+            self.second_run(&mut runner, &case.attempts).await
         } else {
-            self.steps(&mut stage, &case.again.attempts, "/again/attempts").await
+            self.steps(&mut runner, &case.again.attempts, "/again/attempts").await
         }
     }
 
-    async fn steps(&mut self, stage: &mut Stage, steps: &[Step], pointer: &str) -> Result<(), String> {
+    async fn steps(&mut self, runner: &mut CaseRunner, steps: &[Step], pointer: &str) -> Result<(), String> {
         for (index, step) in steps.iter().enumerate() {
             let pointer = format!("{pointer}/{index}");
-            stage.apply(&step.given).map_err(|problem| self.fault(problem.under(&format!("{pointer}/given"))))?;
-            let observed = self.attempt(stage, &pointer).await?;
+            runner.apply(&step.given).map_err(|problem| self.fault(problem.under(&format!("{pointer}/given"))))?;
+            let observed = self.attempt(runner, &pointer).await?;
             if let Some(diff) = compare::attempt(step, &observed) {
                 let place = text::line(self.origin.place(&pointer));
                 return Err(format!("{place}: attempt {} differs (- expected, + actual)\n{diff}", index + 1));
@@ -83,21 +83,21 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn second_run(&mut self, stage: &mut Stage, steps: &[Step]) -> Result<(), String> {
+    async fn second_run(&mut self, runner: &mut CaseRunner, steps: &[Step]) -> Result<(), String> {
         const NOT_IDEMPOTENT: &str = "not idempotent: when it runs again after it was done, as it may after a restart,";
-        let before = stage.world.objects.lock().contents();
+        let before = runner.effects.objects.lock().contents();
         let mut last = String::new();
         for (index, step) in steps.iter().enumerate() {
-            stage.act_as_controllers(&step.given).map_err(|problem| self.fault(problem))?;
-            let observed = self.attempt(stage, "/again").await?;
+            runner.act_as_controllers(&step.given).map_err(|problem| self.fault(problem))?;
+            let observed = self.attempt(runner, "/again").await?;
             match Ending::of(&observed.outcome) {
                 (Ending::Done, _) => {
                     // Otherwise the case's own earlier patches would count as the plugin's changes.
                     for later in &steps[index + 1..] {
                         let patches = Given { patch: later.given.patch.clone(), ..Given::default() };
-                        stage.act_as_controllers(&patches).map_err(|problem| self.fault(problem))?;
+                        runner.act_as_controllers(&patches).map_err(|problem| self.fault(problem))?;
                     }
-                    let changes = compare::contents(&before, &stage.world.objects.lock().contents());
+                    let changes = compare::contents(&before, &runner.effects.objects.lock().contents());
                     return changes.map_or(Ok(()), |diff| {
                         Err(format!("{NOT_IDEMPOTENT} the plugin changes the cluster (- first run, + second)\n{diff}"))
                     });
@@ -111,10 +111,10 @@ impl Run<'_> {
         ))
     }
 
-    async fn attempt(&mut self, stage: &mut Stage, pointer: &str) -> Result<Observed, String> {
-        let observed = stage.attempt().await.map_err(|problem| self.fault(problem.under(pointer)))?;
+    async fn attempt(&mut self, runner: &mut CaseRunner, pointer: &str) -> Result<Observed, String> {
+        let observed = runner.attempt().await.map_err(|problem| self.fault(problem.under(pointer)))?;
         self.transcripts.push(Transcript::new(&observed, false, &Scrubber::default()));
-        match stage.world.replies.lock().unscripted.first() {
+        match runner.effects.replies.lock().unscripted.first() {
             Some(request) => {
                 let message = format!(
                     "no reply is scripted for a request; add under http: - {{request: {request:?}, status: 200}}"

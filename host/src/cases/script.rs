@@ -1,4 +1,4 @@
-//! The world of one case.
+//! What the calls of one offline case reach.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::cluster::Objects;
 use super::format::{Exchange, KindEntry, fits};
 use super::kinds;
-use crate::capability::{Checked, Journal, Operation, World};
+use crate::capability::{Checked, Effects, Journal, Operation};
 use crate::cluster::{Kind, KindName};
 use crate::rule::grant::HttpGrant;
 use crate::sandbox::{CallError, ErrorKind, HttpResponse};
@@ -81,7 +81,7 @@ impl Replies {
 }
 
 #[async_trait::async_trait]
-impl World for Scripted {
+impl Effects for Scripted {
     fn host_namespace(&self) -> &str {
         HOST_NAMESPACE
     }
@@ -91,7 +91,7 @@ impl World for Scripted {
         kinds::lookup(&self.kinds, name).map(Arc::new).ok_or_else(unknown)
     }
 
-    async fn kubernetes(&self, operation: Operation<'_>) -> Result<String, CallError> {
+    async fn kubernetes(&self, operation: Operation) -> Result<String, CallError> {
         if let Some(status) = *self.api_error.lock() {
             return Err(CallError::api(status, format!("the API server answered {status}")));
         }

@@ -4,8 +4,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::stage::Observed;
-use crate::capability::{Entry, MASK, Redactor, Reply, names_a_credential};
+use super::runner::Observed;
+use crate::capability::{Call, Entry, HttpCall, KubernetesCall, MASK, Redactor, names_a_credential};
 use crate::object::Object;
 
 /// The ends of names under which replies and queries carry credentials.
@@ -23,23 +23,23 @@ impl Scrubber {
         let mut scrubber = Self { masks_by_name: true, ..Self::default() };
         spared.iter().chain([target.json()]).for_each(|object| scrubber.learn_object(object, is_secret(object)));
         for call in observed.entries.iter().filter_map(Entry::call) {
-            let is_secret =
-                call.collection.as_ref().is_some_and(|at| (&*at.api_version, &*at.kind) == ("v1", "Secret"));
-            match &call.reply {
-                Ok(Reply::Kubernetes(json)) => {
-                    let items = json["items"].as_array().into_iter().flatten();
-                    items.chain([json]).for_each(|object| scrubber.learn_object(object, is_secret));
+            match call {
+                Call::Kubernetes(KubernetesCall { collection, body, reply, .. }) => {
+                    let is_secret = (&*collection.api_version, &*collection.kind) == ("v1", "Secret");
+                    let items = reply.iter().filter_map(|json| json["items"].as_array()).flatten();
+                    items.chain(reply).chain([body]).for_each(|object| scrubber.learn_object(object, is_secret));
                 }
-                Ok(Reply::Http(response)) => {
-                    let text = |_| String::from_utf8_lossy(&response.body).into();
-                    scrubber.learn_fields(&serde_json::from_slice(&response.body).unwrap_or_else(text));
-                    response.headers.iter().for_each(|(name, value)| scrubber.learn_header(name, value));
+                Call::Http(HttpCall { headers, body, reply, .. }) => {
+                    if let Ok(response) = reply {
+                        let text = |_| String::from_utf8_lossy(&response.body).into();
+                        scrubber.learn_fields(&serde_json::from_slice(&response.body).unwrap_or_else(text));
+                        response.headers.iter().for_each(|(name, value)| scrubber.learn_header(name, value));
+                    }
+                    scrubber.learn_object(body, false);
+                    headers.iter().for_each(|(name, value)| scrubber.learn_header(name, value));
                 }
-                Err(_) => {}
             }
-            scrubber.learn_object(&call.body, is_secret);
-            scrubber.learn_parameters(&call.line);
-            call.headers.iter().for_each(|(name, value)| scrubber.learn_header(name, value));
+            scrubber.learn_parameters(call.line());
         }
         scrubber
     }

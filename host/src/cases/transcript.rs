@@ -4,9 +4,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::format::Ending;
+use super::runner::Observed;
 use super::scrub::Scrubber;
-use super::stage::Observed;
-use crate::capability::{Call, Entry, MASK, Reply};
+use crate::capability::{Call, Entry, MASK};
 use crate::outcome::Outcome;
 use crate::text;
 
@@ -82,27 +82,27 @@ impl Transcript {
 
 impl Line {
     fn of(call: &Call, is_dry_run: bool, scrubber: &Scrubber) -> Self {
-        let what = match (call.was_refused(), call.is_read, is_dry_run) {
+        let what = match (call.was_refused(), call.is_read(), is_dry_run) {
             (true, ..) => "refused",
             (_, true, _) => "read",
             (.., true) => "withheld",
             _ => "sent",
         };
-        let reply = match &call.reply {
-            Ok(Reply::Http(response)) => response.status.to_string(),
-            Ok(Reply::Kubernetes(page)) if call.line.starts_with("list ") => {
-                format!("{} found", page["items"].as_array().map_or(0, Vec::len))
-            }
-            Ok(Reply::Kubernetes(_)) => "ok".to_owned(),
-            Err(error) => scrubber.text(&error.message),
+        let reply = match call {
+            Call::Http(call) => call.reply.as_ref().map(|response| response.status.to_string()),
+            Call::Kubernetes(call) => call.reply.as_ref().map(|json| match call.verb {
+                "list" => format!("{} found", json["items"].as_array().map_or(0, Vec::len)),
+                _ => "ok".to_owned(),
+            }),
         };
-        let is_secret = call.collection.as_ref().is_some_and(|at| at.kind == "Secret");
-        let mut body = scrubber.value(&call.body);
+        let reply = reply.unwrap_or_else(|error| scrubber.text(&error.message));
+        let is_secret = matches!(call, Call::Kubernetes(call) if call.collection.kind == "Secret");
+        let mut body = scrubber.value(call.body());
         if is_dry_run && is_secret {
             mask_secret_data(&mut body);
         }
         let reply = if what == "withheld" { format!("taken as {reply}") } else { reply };
-        Self { what, text: scrubber.text(&call.line), body, reply }
+        Self { what, text: scrubber.text(call.line()), body, reply }
     }
 }
 

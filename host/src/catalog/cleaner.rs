@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::document::{Origin, Problem, Templates, conform};
 use crate::object::Object;
-use crate::rule::{ConfigTemplate, Mode, Origin, Problem, Rule, Scope, Size, Templates, conform};
+use crate::rule::{ConfigTemplate, Mode, Rule, Scope, Size};
 use crate::sandbox::Plugin;
 
 const CONFIG: &str = "/spec/config";
@@ -30,7 +31,7 @@ impl Cleaner {
         fail_on(conformed.problems)?;
         // Before the schema, since a plugin's own words are the better ones.
         if !conformed.deferred {
-            plugin.check(&config, rule.limits.memory).await.map_err(placed)?;
+            plugin.exports.check(&config, rule.limits.memory).await.map_err(placed)?;
         }
         fail_on(plugin.config_schema.problems(&config, Templates::Pending).into_iter().flat_map(placed).collect())?;
         let config = ConfigTemplate::parse(&config).map_err(placed)?;
@@ -50,7 +51,7 @@ impl Cleaner {
             let schema = &self.plugin.description.config_schema;
             fail_on(conform(&mut config, schema, Templates::Expanded, &Origin::default(), "").problems)?;
             if self.is_unchecked {
-                self.plugin.check(&config, rule.limits.memory).await?;
+                self.plugin.exports.check(&config, rule.limits.memory).await?;
             }
             fail_on(self.plugin.config_schema.problems(&config, Templates::Expanded))?;
         }

@@ -7,8 +7,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::RuleSources;
+use crate::document::{self, Diagnostic, MAX_FILE_BYTES, Parsed};
 use crate::oci::digest_of;
-use crate::rule::{MAX_FILE_BYTES, Size};
+use crate::rule::Size;
 
 pub(super) const MAX_PLUGIN_BYTES: u64 = 64 << 20;
 
@@ -16,8 +18,10 @@ pub(super) const MAX_PLUGIN_BYTES: u64 = 64 << 20;
 #[derive(Default)]
 pub struct Listing {
     pub rules: BTreeMap<String, Result<Content, String>>,
-    pub plugins: BTreeMap<String, Result<Content, String>>,
+    pub plugins: PluginFiles,
 }
+
+pub type PluginFiles = BTreeMap<String, Result<Content, String>>;
 
 pub struct Content {
     pub bytes: Arc<[u8]>,
@@ -58,6 +62,17 @@ impl Listing {
         let directory = file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self { rules: [(name, Content::read_rules(file))].into(), ..Self::read(directory)? })
+    }
+
+    pub fn documents(&self) -> RuleSources {
+        let parse = |(name, content): (&String, &Result<Content, String>)| {
+            let parsed = match content {
+                Ok(content) => document::parse(name, &content.bytes),
+                Err(why) => Parsed::Unreadable(Diagnostic::new(name, None, why)),
+            };
+            (name.clone(), parsed)
+        };
+        self.rules.iter().map(parse).collect()
     }
 
     /// The digests alone, to compare listings, and to remember one without its bytes.

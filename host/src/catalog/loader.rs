@@ -1,14 +1,15 @@
-//! Builds each catalog from a listing and from the catalog before it.
+//! Builds each catalog from parsed documents, plugin files and from the catalog before it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::listing::Listing;
+use super::listing::PluginFiles;
 use super::plugins::{Patience, Plugins, Unavailable};
-use super::{Catalog, Cleaner, LoadedRule};
+use super::{Catalog, Cleaner, LoadedRule, Revision, RuleSources};
+use crate::document::{Diagnostic, Parsed, Problem};
 use crate::oci::Puller;
-use crate::rule::{self, Diagnostic, Problem, Rule, Site, Standing, order};
+use crate::rule::{self, Rule, Site, Standing, order};
 use crate::sandbox::{Plugin, Sandbox};
 
 #[derive(Default, PartialEq)]
@@ -45,8 +46,8 @@ impl Loader {
     }
 
     /// Waits for every plugin, however large.
-    pub async fn load(&mut self, listing: &Listing) -> (Arc<Catalog>, Report) {
-        self.load_with(listing, Patience::Everything).await
+    pub async fn load(&mut self, sources: &RuleSources, files: &PluginFiles) -> (Arc<Catalog>, Report) {
+        self.load_with(sources, files, Patience::Everything).await
     }
 
     /// Ends when a plugin that a load left in the background has arrived or failed. The next load takes it up.
@@ -54,19 +55,24 @@ impl Loader {
         self.plugins.arrival().await;
     }
 
-    /// Every plugin in the listing and every bundled one, by name, whether or not a rule uses it.
-    pub async fn plugins(&mut self, listing: &Listing) -> (BTreeMap<String, Arc<Plugin>>, Vec<Diagnostic>) {
+    /// Every plugin among the files and every bundled one, by name, whether or not a rule uses it.
+    pub async fn plugins(&mut self, files: &PluginFiles) -> (BTreeMap<String, Arc<Plugin>>, Vec<Diagnostic>) {
         let bundled = self.plugins.bundled();
         let wanted = bundled.iter().map(String::as_str).collect();
-        let faults = self.plugins.refresh(listing, wanted, Patience::Everything).await;
+        let faults = self.plugins.refresh(files, wanted, Patience::Everything).await;
         (self.plugins.loaded(), faults)
     }
 
-    pub(super) async fn load_with(&mut self, listing: &Listing, patience: Patience) -> (Arc<Catalog>, Report) {
+    pub(super) async fn load_with(
+        &mut self,
+        sources: &RuleSources,
+        files: &PluginFiles,
+        patience: Patience,
+    ) -> (Arc<Catalog>, Report) {
         let mut report = Report::default();
-        let written = self.read_rules(listing, &mut report);
+        let written = self.read_rules(sources, &mut report);
         let wanted = written.values().map(|rule| rule.plugin.as_str()).collect();
-        report.faults.extend(self.plugins.refresh(listing, wanted, patience).await);
+        report.faults.extend(self.plugins.refresh(files, wanted, patience).await);
         report.awaited = self.plugins.awaited();
 
         let mut rules = BTreeMap::new();
@@ -81,24 +87,22 @@ impl Loader {
         let mut reserved = self.previous.reserved.as_ref().clone();
         rules.values().for_each(|loaded| reserved.add(&loaded.rule));
         self.files.retain(|name, _| rules.contains_key(name));
-        self.previous = Arc::new(Catalog { rules, reserved: Arc::new(reserved), faults: report.faults.clone() });
+        self.previous = Arc::new(Catalog {
+            revision: Revision::next(),
+            rules,
+            reserved: Arc::new(reserved),
+            faults: report.faults.clone(),
+        });
         (self.previous.clone(), report)
     }
 
     /// Every rule as it is written now, or as it last was if its text is in doubt.
-    fn read_rules(&mut self, listing: &Listing, report: &mut Report) -> BTreeMap<String, Rule> {
+    fn read_rules(&mut self, sources: &RuleSources, report: &mut Report) -> BTreeMap<String, Rule> {
         let mut definitions: BTreeMap<String, Vec<Rule>> = BTreeMap::new();
         let mut in_doubt = BTreeSet::new();
-        for (file_name, content) in &listing.rules {
-            let mut file = content.as_ref().map_or_else(
-                |why| rule::RuleFile {
-                    faults: vec![Diagnostic::new(file_name, None, why)],
-                    ..rule::RuleFile::default()
-                },
-                |content| rule::read_file(file_name, &content.bytes, &self.site),
-            );
-            // A writer that has truncated the file and then stalled leaves it like this.
-            let is_blank = content.as_ref().is_ok_and(|content| content.bytes.trim_ascii().is_empty());
+        for (file_name, parsed) in sources {
+            let mut file = rule::read(parsed, &self.site);
+            let is_blank = matches!(parsed, Parsed::Blank);
             if is_blank {
                 file.notices.push(Diagnostic::new(
                     file_name,
@@ -184,7 +188,7 @@ impl Loader {
             (Err(_), Some(previous)) if same_plugin && has_worked(previous) => Standing::Lapsed,
             (Err(_), _) => Standing::Refused,
         };
-        Arc::new(LoadedRule { rule, cleaner, pace: Arc::default() })
+        LoadedRule::new(rule, cleaner)
     }
 
     /// Of rules that are in conflict, whichever changed goes back to what it was.
@@ -231,7 +235,7 @@ fn while_awaited(mut rule: Rule, previous: Option<&Arc<LoadedRule>>) -> Arc<Load
         }
         _ => Standing::Loading,
     };
-    Arc::new(LoadedRule { rule, cleaner: Err("its plugin is still loading".to_owned()), pace: Arc::default() })
+    LoadedRule::new(rule, Err("its plugin is still loading".to_owned()))
 }
 
 fn has_worked(loaded: &LoadedRule) -> bool {

@@ -10,33 +10,64 @@ mod slot;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use cleaner::Cleaner;
 pub use listing::{Content, Listing, is_plugin};
 pub use loader::Loader;
 pub use reload::Reloader;
 
-use crate::rule::{Diagnostic, Reserved, Rule};
-use crate::sandbox::Pace;
+use crate::document::{Diagnostic, Parsed};
+use crate::rule::{Reserved, Rule};
+use crate::sandbox::CpuShare;
+
+/// The documents of each source of rules, by the source's name.
+pub type RuleSources = BTreeMap<String, Parsed>;
+
+/// Names one version of a rule, a catalog or a rule set. No two versions in a process share a number.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Revision(u64);
+
+impl Revision {
+    pub fn next() -> Self {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        Self(LAST.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+}
 
 #[derive(Default)]
 pub struct Catalog {
-    /// By name. A rule keeps its `Arc` from one catalog to the next unless it or its plugin changed.
+    pub revision: Revision,
+    /// By name. A rule keeps its revision from one catalog to the next unless it or its plugin changed.
     pub rules: BTreeMap<String, Arc<LoadedRule>>,
     pub reserved: Arc<Reserved>,
     pub faults: Vec<Diagnostic>,
 }
 
+impl Catalog {
+    /// The rules as they were loaded, before the ledger has its say.
+    pub fn written(&self) -> Vec<&Rule> {
+        self.rules.values().map(|loaded| &loaded.rule).collect()
+    }
+}
+
 pub struct LoadedRule {
+    pub revision: Revision,
     pub rule: Rule,
     /// Without a cleaner, the rule holds its objects and gives this as the reason.
     pub cleaner: Result<Cleaner, String>,
-    pub pace: Arc<Pace>,
+    pub cpu_share: Arc<CpuShare>,
 }
 
 impl LoadedRule {
+    pub fn new(rule: Rule, cleaner: Result<Cleaner, String>) -> Arc<Self> {
+        Arc::new(Self { revision: Revision::next(), rule, cleaner, cpu_share: Arc::default() })
+    }
+
+    /// A new revision, with the same plugin and config.
     pub fn with_rule(&self, rule: Rule) -> Arc<Self> {
-        Arc::new(Self { rule, cleaner: self.cleaner.clone(), pace: self.pace.clone() })
+        let (cleaner, cpu_share) = (self.cleaner.clone(), self.cpu_share.clone());
+        Arc::new(Self { revision: Revision::next(), rule, cleaner, cpu_share })
     }
 
     pub fn plugin_digest(&self) -> Option<&str> {

@@ -9,10 +9,11 @@ use futures::future::{join_all, ready};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
-use super::listing::{Content, Listing, MAX_PLUGIN_BYTES};
+use super::listing::{Content, MAX_PLUGIN_BYTES, PluginFiles};
 use super::slot::{Slot, Source};
+use crate::document::Diagnostic;
 use crate::oci::{self, Puller};
-use crate::rule::{Diagnostic, address};
+use crate::rule::address;
 use crate::sandbox::{Plugin, Sandbox, compiler};
 use crate::text;
 
@@ -47,9 +48,14 @@ impl Plugins {
         Self { sandbox, bundled_dir, puller, by_name: BTreeMap::new() }
     }
 
-    /// Loads every plugin in the listing, and the others among `wanted`. Returns the faults.
-    pub async fn refresh(&mut self, listing: &Listing, wanted: BTreeSet<&str>, patience: Patience) -> Vec<Diagnostic> {
-        let sources = self.sources(listing, wanted);
+    /// Loads every plugin among the files, and the others among `wanted`. Returns the faults.
+    pub async fn refresh(
+        &mut self,
+        files: &PluginFiles,
+        wanted: BTreeSet<&str>,
+        patience: Patience,
+    ) -> Vec<Diagnostic> {
+        let sources = self.sources(files, wanted);
         self.by_name.retain(|name, _| sources.contains_key(name));
         for (name, source) in sources {
             self.by_name.entry(name).or_default().want(source, patience != Patience::Quick { try_again: false });
@@ -99,9 +105,9 @@ impl Plugins {
         entries.filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".wasm")?.to_owned())).collect()
     }
 
-    fn sources(&self, listing: &Listing, wanted: BTreeSet<&str>) -> BTreeMap<String, Source> {
+    fn sources(&self, files: &PluginFiles, wanted: BTreeSet<&str>) -> BTreeMap<String, Source> {
         let mut sources = BTreeMap::new();
-        for (file, content) in &listing.plugins {
+        for (file, content) in files {
             let name = file.rsplit_once('.').map_or(file.as_str(), |(name, _)| name);
             sources.insert(name.to_owned(), self.file_source(file, content));
         }

@@ -97,7 +97,7 @@ impl Reloader {
         }
         // A plugin that has just failed is not tried again merely because another arrived.
         let patience = Patience::Quick { try_again: changed || is_retry };
-        let (catalog, report) = self.loader.load_with(&listing, patience).await;
+        let (catalog, report) = self.loader.load_with(&listing.documents(), &listing.plugins, patience).await;
         self.has_arrival = false;
         if changed || report != self.report {
             log(&catalog, &report);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::rule::Diagnostic;
+use crate::document::Diagnostic;
 use crate::sandbox::Plugin;
 
 /// One version of a plugin, from wherever it comes.

@@ -1,6 +1,5 @@
 //! The command line: a file per command.
 
-mod admin;
 mod authoring;
 mod bundled;
 mod connection;

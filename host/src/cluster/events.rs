@@ -17,14 +17,6 @@ pub struct Event {
     pub note: String,
 }
 
-impl Event {
-    pub fn let_go(kind: &Arc<Kind>, target: &Identity, rule: &str, why: &str) -> Self {
-        let note =
-            format!("rule {rule}: let {} {target} (UID {}) go without cleanup: {why}", kind.name.kind, target.uid);
-        Self { kind: kind.clone(), target: target.clone(), warning: true, reason: "LetGo", note }
-    }
-}
-
 impl Cluster {
     /// Who the API server takes us for, for the record.
     pub async fn user(&self) -> String {

@@ -1,8 +1,7 @@
 //! The time until which a leader may act.
 
-use std::time::Instant;
-
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 /// Asked before each request, since a process that was stopped wakes its timers in no fixed order.
 /// Once closed it stays so: a new term gets a new fence.

@@ -4,11 +4,12 @@
 //! until when its holder may act.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use tokio::time::Instant;
 use tokio::time::{sleep_until, timeout, timeout_at};
 use tracing::{info, warn};
 
@@ -60,7 +61,7 @@ impl Election {
             let change = async {
                 while matches!(watch.next().await, Some(Change::Trouble(_) | Change::Following | Change::Listing(_))) {}
             };
-            _ = timeout_at(next_try.into(), change).await;
+            _ = timeout_at(next_try, change).await;
         }
     }
 
@@ -69,11 +70,11 @@ impl Election {
         let mut sent = Instant::now();
         while fence.is_open() {
             let renewal = async {
-                sleep_until((sent + RETRY).into()).await;
+                sleep_until(sent + RETRY).await;
                 sent = Instant::now();
                 self.claim().await
             };
-            match timeout_at(fence.until().into(), renewal).await {
+            match timeout_at(fence.until(), renewal).await {
                 Ok(Some(true)) => fence.extend(sent + RENEW_DEADLINE),
                 Ok(Some(false)) | Err(_) => fence.close(),
                 Ok(None) => {}

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
@@ -81,6 +82,22 @@ impl LedgerStore {
         match self.send(Request::get(format!("{}/{}", self.collection(), self.name()))).await {
             Err(LedgerError::Api(_, ApiError::Gone(_))) => Ok(None),
             read => read.map(Some),
+        }
+    }
+
+    /// Reads the ledger, waiting out whatever may pass. After any other error the host's ledger writer says what is wrong.
+    pub async fn read_patiently(&self) -> Result<Option<Stored>, LedgerError> {
+        let mut has_complained = false;
+        loop {
+            match self.read().await {
+                Err(error) if error.is_passing() => {
+                    if !std::mem::replace(&mut has_complained, true) {
+                        tracing::warn!("{error}; trying again");
+                    }
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+                read => return read,
+            }
         }
     }
 

@@ -146,11 +146,11 @@ impl Cluster {
 
 /// Asks again and again whether some object exists. It lists only once the last one found no longer does.
 #[derive(Default)]
-pub struct Lookout {
+pub struct ExistenceCheck {
     last: Option<(Arc<Kind>, Identity)>,
 }
 
-impl Lookout {
+impl ExistenceCheck {
     /// `is_wanted` sees every object within the bounds, and perhaps more.
     pub async fn sees_any(
         &mut self,

@@ -9,8 +9,9 @@ mod ledger;
 mod list;
 mod patch;
 mod rate_limit;
+mod release;
 mod request;
-mod survey;
+mod resources;
 mod watch;
 
 use std::collections::HashMap;
@@ -28,9 +29,10 @@ pub use events::Event;
 pub use fence::Fence;
 pub use lease::Election;
 pub use ledger::{LedgerError, LedgerStore, Stored};
-pub use list::{Lookout, Query};
+pub use list::{ExistenceCheck, Query};
 pub use patch::{Edits, FinalizerPatch};
 pub use rate_limit::{Queue, RateLimit};
+pub use release::{LetGo, ReleaseError};
 pub use request::{Depth, Request};
 pub use watch::{Change, Watch};
 
@@ -66,14 +68,12 @@ impl Cluster {
         let context_namespace = config.default_namespace.clone();
         let host_namespace = host_namespace.unwrap_or_else(|| context_namespace.clone());
         tracing::info!(server = %config.cluster_url, host_namespace, "using cluster");
-        Ok(Self {
-            client: Client::try_from(config)?,
-            host_namespace,
-            context_namespace,
-            fence: None,
-            rate_limit: None,
-            kinds: Mutex::default(),
-        })
+        Ok(Self { context_namespace, ..Self::new(Client::try_from(config)?, host_namespace) })
+    }
+
+    pub fn new(client: Client, host_namespace: String) -> Self {
+        let context_namespace = host_namespace.clone();
+        Self { client, host_namespace, context_namespace, fence: None, rate_limit: None, kinds: Mutex::default() }
     }
 
     pub fn limited_to(self, rate_limit: Option<RateLimit>) -> Self {

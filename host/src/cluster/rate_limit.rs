@@ -1,9 +1,10 @@
 //! The client's own limit on requests, for a control plane that others need too.
 
 use std::num::NonZeroU32;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 use crate::throttle::Throttle;
 

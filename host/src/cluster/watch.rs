@@ -48,8 +48,8 @@ pub struct Watch {
 impl Watch {
     pub fn start(cluster: Arc<Cluster>, name: KindName, query: Query) -> Self {
         let (sender, changes) = mpsc::channel(16);
-        let follower = Follower { cluster, name, query, changes: sender, version: None };
-        Self { changes, _task: AbortOnDropHandle::new(tokio::spawn(follower.run())) }
+        let list_watch = ListWatch { cluster, name, query, changes: sender, version: None };
+        Self { changes, _task: AbortOnDropHandle::new(tokio::spawn(list_watch.run())) }
     }
 
     /// Cancel-safe. `None` only if the watch's task has panicked.
@@ -58,7 +58,7 @@ impl Watch {
     }
 }
 
-struct Follower {
+struct ListWatch {
     cluster: Arc<Cluster>,
     name: KindName,
     query: Query,
@@ -74,7 +74,7 @@ struct WatchEvent<'a> {
     object: &'a RawValue,
 }
 
-impl Follower {
+impl ListWatch {
     async fn run(mut self) {
         let schedule = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(250))

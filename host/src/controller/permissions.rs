@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tracing::{debug, info, warn};
 
-use super::Shared;
+use super::health::HealthReporter;
 use crate::catalog::Catalog;
 use crate::cluster::{ApiError, Cluster, KindName, Request};
 use crate::ledger::Trouble;
@@ -25,7 +25,7 @@ const GRANTED_POLL: Duration = Duration::from_secs(300);
 /// The ledger has room for few lines.
 const MAX_LINES_PER_RULE: usize = 4;
 
-pub async fn run(shared: Arc<Shared>, mut catalogs: watch::Receiver<Arc<Catalog>>) {
+pub async fn run(cluster: Arc<Cluster>, health: HealthReporter, mut catalogs: watch::Receiver<Arc<Catalog>>) {
     let (mut granted, mut believed_since) = (BTreeSet::new(), Instant::now());
     let mut reported: BTreeMap<String, Vec<String>> = BTreeMap::new();
     loop {
@@ -33,8 +33,7 @@ pub async fn run(shared: Arc<Shared>, mut catalogs: watch::Receiver<Arc<Catalog>
             (granted, believed_since) = (BTreeSet::new(), Instant::now());
         }
         let catalog = catalogs.borrow_and_update().clone();
-        let mut round =
-            Round { cluster: &shared.cluster, granted: &mut granted, denied: BTreeSet::new(), in_doubt: false };
+        let mut round = Round { cluster: &cluster, granted: &mut granted, denied: BTreeSet::new(), in_doubt: false };
         let mut found = BTreeMap::new();
         for (name, loaded) in &catalog.rules {
             let lines = round.missing(&loaded.rule).await.map(|missing| lines(&missing)).unwrap_or_else(|error| {
@@ -44,7 +43,7 @@ pub async fn run(shared: Arc<Shared>, mut catalogs: watch::Receiver<Arc<Catalog>
             });
             found.extend((!lines.is_empty()).then(|| (name.clone(), lines)));
         }
-        publish(&shared, &reported, &found);
+        publish(&health, &reported, &found);
         let poll = if round.in_doubt || !found.is_empty() { MISSING_POLL } else { GRANTED_POLL };
         reported = found;
         if let Ok(Err(_)) = timeout(poll, catalogs.changed()).await {
@@ -53,7 +52,7 @@ pub async fn run(shared: Arc<Shared>, mut catalogs: watch::Receiver<Arc<Catalog>
     }
 }
 
-fn publish(shared: &Shared, before: &BTreeMap<String, Vec<String>>, now: &BTreeMap<String, Vec<String>>) {
+fn publish(health: &HealthReporter, before: &BTreeMap<String, Vec<String>>, now: &BTreeMap<String, Vec<String>>) {
     let rules: BTreeSet<_> = before.keys().chain(now.keys()).collect();
     for rule in rules.into_iter().filter(|rule| before.get(*rule) != now.get(*rule)) {
         let lines = now.get(rule).map(Vec::as_slice).unwrap_or_default();
@@ -63,7 +62,7 @@ fn publish(shared: &Shared, before: &BTreeMap<String, Vec<String>>, now: &BTreeM
         }
         for index in 0..MAX_LINES_PER_RULE {
             let trouble = lines.get(index).map(|line| Trouble { rules: vec![rule.clone()], message: line.clone() });
-            shared.set_trouble(format!("permissions of {rule} {index}"), trouble);
+            health.set_trouble(format!("permissions of {rule} {index}"), trouble);
         }
     }
 }

@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 
 pub use brake::{Applicant, Backlog, BrakeRecord};
 
-use crate::rule::{Claim, Controls, Instance, Rule, Site, Standing, order, stand_ins};
+use crate::rule::{Claim, Controls, Instance, Rule, Site, Standing, order, orphan_rules};
 
 pub const VERSION: u64 = 1;
 pub const HEARTBEAT: SignedDuration = SignedDuration::from_secs(10);
@@ -106,7 +106,7 @@ impl Ledger {
             None => return Err("is damaged: it has no format version".to_owned()),
         }
         let ledger: Self = serde_json::from_value(fields.into()).map_err(|error| format!("is damaged: {error}"))?;
-        stand_ins(ledger.claims.iter().cloned(), &Instance::default())
+        orphan_rules(ledger.claims.iter().cloned(), &Instance::default())
             .map_err(|problem| format!("has a damaged claim: {problem}"))?;
         Ok(ledger)
     }
@@ -133,13 +133,18 @@ impl Ledger {
 
     /// Hands the brake of a rule that has gone to a new one with its finalizer, since no edit resets a brake.
     pub fn follow_renames(&mut self, rules: &[&Rule]) {
-        for rule in rules.iter().filter(|rule| !self.rules.contains_key(&rule.name)) {
-            let mut abandoned = self.brakes.iter().filter(|(name, _)| !rules.iter().any(|rule| rule.name == **name));
-            let former = abandoned.find(|(_, brake)| rule.finalizers().any(|name| name == brake.finalizer));
-            if let Some(brake) = former.map(|(name, _)| name.clone()).and_then(|name| self.brakes.remove(&name)) {
+        for rule in rules {
+            if let Some(brake) = self.former_name(rule, rules).cloned().and_then(|name| self.brakes.remove(&name)) {
                 self.brakes.entry(rule.name.clone()).or_insert(brake);
             }
         }
+    }
+
+    /// For a rule that is new to the ledger, the name under which its finalizer has a brake that no rule claims.
+    fn former_name(&self, rule: &Rule, rules: &[&Rule]) -> Option<&String> {
+        let mut abandoned = self.brakes.iter().filter(|(name, _)| !rules.iter().any(|rule| rule.name == **name));
+        let (name, _) = abandoned.find(|(_, brake)| rule.finalizers().any(|name| name == brake.finalizer))?;
+        (!self.rules.contains_key(&rule.name)).then_some(name)
     }
 
     /// Tells the hosts now running to stop adding one rule's finalizer, or all. Returns the request's serial.
@@ -159,36 +164,51 @@ impl Ledger {
         self.requests.nudges.insert(rule.to_owned(), serial);
     }
 
-    /// The host's rules, as far as the lifecycle needs them, and then the stand-ins.
-    pub fn rules_in_force(&self, instance: &Instance) -> Result<Vec<Rule>, String> {
+    /// The rules that count: `written` under this ledger's controls, and then an orphan rule for each claim that none
+    /// of them makes. The host and the commands learn of halts in different ways, so each says which rule `is_halted`.
+    pub fn rules_in_force(
+        &self,
+        written: &[&Rule],
+        instance: &Instance,
+        is_halted: impl Fn(&Rule) -> bool,
+    ) -> Vec<Rule> {
+        let controlled = |rule: &&Rule| {
+            // A renamed rule is braked at once, not only when the rename has been stored.
+            let braked = self.controls(self.former_name(rule, written).unwrap_or(&rule.name), 0).braked;
+            let controls = self.controls(&rule.name, 0);
+            Rule {
+                controls: Controls { halted: is_halted(rule), braked: braked || controls.braked, ..controls },
+                ..(*rule).clone()
+            }
+        };
+        let claims = self.unbacked_claims(written).into_iter().map(|claim| claim.in_version_of(written));
+        // `parse` has refused claims that make no rule.
+        written.iter().map(controlled).chain(orphan_rules(claims, instance).unwrap_or_default()).collect()
+    }
+
+    /// The rules in force for the host that wrote this ledger, as far as the lifecycle needs them.
+    pub fn recorded_rules(&self, instance: &Instance) -> Result<Vec<Rule>, String> {
         let namespaces = self.host.as_ref().map(|host| host.namespaces.clone()).unwrap_or_default();
         let site = Site { instance: instance.clone(), namespaces };
         let restore = |(name, record): (&String, &RuleRecord)| {
             let rule = Rule::from_spec(name, &record.spec.clone().into(), &site).map_err(|problem| {
                 format!("cannot read rule {name} in the ledger ({problem}); use the host's release of epilogue")
             })?;
-            let rule = Rule { standing: record.standing, ..rule };
-            let controls = Controls { halted: rule.is_adding() && !record.adding, ..self.controls(name, 0) };
-            Ok(Rule { controls, ..rule })
+            Ok(Rule { standing: record.standing, ..rule })
         };
         let unlinked = self.rules.iter().map(restore).collect::<Result<Vec<_>, String>>()?;
         let by_name = unlinked.iter().map(|rule| (rule.name.as_str(), rule)).collect();
-        let mut rules: Vec<_> =
+        let linked: Vec<_> =
             unlinked.iter().map(|rule| Rule { after: order::link(rule, &by_name), ..rule.clone() }).collect();
-        rules.extend(self.stand_ins(&unlinked.iter().collect::<Vec<_>>(), instance));
-        Ok(rules)
+        let is_halted =
+            |rule: &Rule| rule.is_adding() && self.rules.get(&rule.name).is_some_and(|record| !record.adding);
+        Ok(self.rules_in_force(&linked.iter().collect::<Vec<_>>(), instance, is_halted))
     }
 
     /// The claims that none of these rules makes.
     pub fn unbacked_claims(&self, rules: &[&Rule]) -> Vec<Claim> {
         let backed: BTreeSet<_> = rules.iter().flat_map(|rule| rule.claims()).collect();
         self.claims.difference(&backed).cloned().collect()
-    }
-
-    pub fn stand_ins(&self, rules: &[&Rule], instance: &Instance) -> Vec<Rule> {
-        let claims = self.unbacked_claims(rules).into_iter().map(|claim| claim.in_version_of(rules));
-        // `parse` has refused claims that make no rule.
-        stand_ins(claims, instance).unwrap_or_default()
     }
 }
 

@@ -18,7 +18,7 @@ fn version_1_opens_whole_and_keeps_what_it_does_not_know() {
     for json in [edited(&json!({})), edited(&json!({"fromALaterRelease": [1]}))] {
         let ledger = Ledger::parse(&json.to_string()).unwrap();
         assert_eq!(ledger.to_json().unwrap().parse::<Value>().unwrap(), json);
-        let rules = ledger.rules_in_force(&Instance::default()).unwrap();
+        let rules = ledger.recorded_rules(&Instance::default()).unwrap();
         let read: Vec<_> = rules.iter().map(|rule| (rule.finalizer.as_str(), rule.mode, rule.standing)).collect();
         assert_eq!(
             read,

@@ -1,9 +1,10 @@
 //! What the host remembers of one cleanup.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::{Gate, State, Status};
 use crate::outcome::{Cause, Checkpoint, Outcome};
@@ -27,7 +28,7 @@ pub struct History {
     first_try: Option<(Instant, Duration)>,
     /// This host has run the plugin as it is now.
     was_tried: bool,
-    passed_succession: bool,
+    passed_retire_after: bool,
     passed_brake: bool,
     pub checkpoint: Option<Checkpoint>,
 }
@@ -71,7 +72,7 @@ impl History {
 
     pub fn has_passed(&self, gate: Gate) -> bool {
         match gate {
-            Gate::Succession => self.passed_succession,
+            Gate::RetireAfter => self.passed_retire_after,
             // A brake stops only new cleanups.
             Gate::Brake => self.passed_brake || self.first_try.is_some(),
         }
@@ -79,7 +80,7 @@ impl History {
 
     pub fn pass(&mut self, gate: Gate) {
         match gate {
-            Gate::Succession => self.passed_succession = true,
+            Gate::RetireAfter => self.passed_retire_after = true,
             Gate::Brake => self.passed_brake = true,
         }
     }
@@ -130,7 +131,7 @@ impl History {
 
     /// Makes the next attempt due now, with a fresh back-off: the rule or its plugin changed, or a person asked.
     pub fn hurry(&mut self) {
-        (self.due, self.failures, self.was_tried, self.passed_succession) = (None, 0, false, false);
+        (self.due, self.failures, self.was_tried, self.passed_retire_after) = (None, 0, false, false);
     }
 
     /// The rule's mode changed, so what was retired may be in use again.

@@ -1,7 +1,7 @@
 //! What to do next for one object under one rule. No I/O: the promises live here.
 //!
 //! A finalizer leaves a deleting object by [`Step::Release`], which needs a `done` in this UID's
-//! [`History`], or by [`Step::LetGo`], which needs a person's word. There is no third way.
+//! [`History`], or by [`Step::LetGo`], which needs a person's say-so. There is no third way.
 
 mod history;
 #[cfg(test)]
@@ -11,18 +11,18 @@ mod step;
 #[cfg(test)]
 mod tests;
 
-use std::time::Instant;
+use tokio::time::Instant;
 
 pub use history::{History, back_off};
 pub use status::{State, Status};
-pub use step::{Gate, Hold, Notice, Step, Word};
+pub use step::{Gate, Hold, LetGoReason, Notice, Step};
 
 use crate::object::Object;
 use crate::outcome::Cause;
 use crate::rule::{Fit, Mode, OnUnmatch, Rule, Standing, WhenOverdue};
 
-/// The step for each rule, from the object alone. A stand-in counts only where no rule does its job.
-pub fn survey(object: &Object, rules: &[&Rule], now: Instant) -> Vec<Step> {
+/// The step for each rule, from the object alone. An orphan rule counts only where no rule does its job.
+pub fn steps(object: &Object, rules: &[&Rule], now: Instant) -> Vec<Step> {
     let is_real = |rule: &&&Rule| rule.standing != Standing::Orphaned;
     let step = |(index, rule): (usize, &&Rule)| {
         if is_real(&rule) || !rule.holds(object) {
@@ -87,10 +87,10 @@ fn leave(object: &Object, rule: &Rule, history: Option<&History>, now: Instant) 
         return Step::Release;
     }
     if rule.mode == Mode::Release {
-        return if cause == Cause::Deleted { Step::LetGo(Word::Mode) } else { Step::Unprotect };
+        return if cause == Cause::Deleted { Step::LetGo(LetGoReason::Mode) } else { Step::Unprotect };
     }
     if let Some(why) = object.annotation(&rule.skip_annotation()).filter(|why| is_a_reason(why)) {
-        return Step::LetGo(Word::Skip(why.trim().to_owned()));
+        return Step::LetGo(LetGoReason::Skip(why.trim().to_owned()));
     }
     if rule.standing == Standing::Orphaned {
         return Step::Hold(Hold::Orphaned);
@@ -105,8 +105,8 @@ fn leave(object: &Object, rule: &Rule, history: Option<&History>, now: Instant) 
         return Step::Hold(Hold::Loading);
     }
     let has_passed = |gate| history.is_some_and(|history| history.has_passed(gate));
-    if cause == Cause::Retired && !rule.retire_after.is_empty() && !has_passed(Gate::Succession) {
-        return Step::Ask(Gate::Succession);
+    if cause == Cause::Retired && !rule.retire_after.is_empty() && !has_passed(Gate::RetireAfter) {
+        return Step::Ask(Gate::RetireAfter);
     }
     // A rule with no plugin touches nothing, so it neither uses up its brake nor reaches a deadline.
     let can_run = rule.standing == Standing::Working;
@@ -116,7 +116,7 @@ fn leave(object: &Object, rule: &Rule, history: Option<&History>, now: Instant) 
     let Some(history) = history else { return Step::Attempt };
     let releases = rule.deadline.filter(|deadline| deadline.then == WhenOverdue::Release && can_run);
     match releases.filter(|deadline| history.was_tried() && history.is_overdue(*deadline, now)) {
-        Some(deadline) => Step::LetGo(Word::Deadline(deadline.after)),
+        Some(deadline) => Step::LetGo(LetGoReason::Deadline(deadline.after)),
         None if history.due().is_some_and(|due| now < due) => Step::Wait,
         None => Step::Attempt,
     }

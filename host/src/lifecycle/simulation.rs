@@ -102,7 +102,7 @@ fn simulate(mut check: impl FnMut(&Simulation, &[&str], &Step) -> bool) {
     for seed in 0..240 {
         let rule = rules[seed % rules.len()].clone();
         let random = fastrand::Rng::with_seed(seed as u64);
-        let mut world = Simulation {
+        let mut simulation = Simulation {
             random,
             rule,
             now: Instant::now(),
@@ -113,10 +113,10 @@ fn simulate(mut check: impl FnMut(&Simulation, &[&str], &Step) -> bool) {
             cleaned: vec![],
         };
         for _ in 0..100 {
-            world.disturb();
-            let before = world.words.clone();
-            let step = world.step();
-            assert!(check(&world, &before, &step), "seed {seed}: {step:?} for {before:?}");
+            simulation.disturb();
+            let before = simulation.words.clone();
+            let step = simulation.step();
+            assert!(check(&simulation, &before, &step), "seed {seed}: {step:?} for {before:?}");
             kinds_of_step.insert(std::mem::discriminant(&step));
         }
     }
@@ -125,16 +125,18 @@ fn simulate(mut check: impl FnMut(&Simulation, &[&str], &Step) -> bool) {
 
 #[test]
 fn promise_1_the_finalizer_leaves_only_after_done_or_a_persons_word() {
-    simulate(|world, before, step| match step {
-        Step::Release => world.cleaned.contains(&world.uid()),
-        Step::LetGo(Word::Skip(_)) => before.contains(&"skip"),
-        Step::LetGo(Word::Mode) => world.rule.mode == Mode::Release,
-        Step::LetGo(Word::Deadline(_)) => world.rule.deadline.is_some() && world.tried.contains(&world.uid()),
+    simulate(|simulation, before, step| match step {
+        Step::Release => simulation.cleaned.contains(&simulation.uid()),
+        Step::LetGo(LetGoReason::Skip(_)) => before.contains(&"skip"),
+        Step::LetGo(LetGoReason::Mode) => simulation.rule.mode == Mode::Release,
+        Step::LetGo(LetGoReason::Deadline(_)) => {
+            simulation.rule.deadline.is_some() && simulation.tried.contains(&simulation.uid())
+        }
         Step::DropFormer => before.contains(&"held") && !before.contains(&"deleting"),
         Step::Unprotect => {
             let plainly_unmatched = before.contains(&"unselected") && !before.contains(&"undecided");
-            let was_asked =
-                world.rule.mode == Mode::Release || (world.rule.on_unmatch == OnUnmatch::Release && plainly_unmatched);
+            let was_asked = simulation.rule.mode == Mode::Release
+                || (simulation.rule.on_unmatch == OnUnmatch::Release && plainly_unmatched);
             was_asked && !before.contains(&"deleting")
         }
         _ => true,
@@ -143,14 +145,15 @@ fn promise_1_the_finalizer_leaves_only_after_done_or_a_persons_word() {
 
 #[test]
 fn promise_3_cleanup_runs_for_the_right_deleting_or_retiring_object_and_for_no_other() {
-    simulate(|world, before, step| {
+    simulate(|simulation, before, step| {
         let has = |word| before.contains(&word);
-        let matches = world.rule.adds_finalizer || !(has("unselected") || has("undecided"));
-        let is_owed = (has("deleting") || world.rule.mode == Mode::Retire)
+        let matches = simulation.rule.adds_finalizer || !(has("unselected") || has("undecided"));
+        let is_owed = (has("deleting") || simulation.rule.mode == Mode::Retire)
             && (has("held") || has("former"))
             && !has("outside")
             && matches
-            && world.history.uid() == world.uid();
-        is_owed == step.is_owed() && (*step != Step::Attempt || matches!(world.rule.mode, Mode::Active | Mode::Retire))
+            && simulation.history.uid() == simulation.uid();
+        is_owed == step.is_owed()
+            && (*step != Step::Attempt || matches!(simulation.rule.mode, Mode::Active | Mode::Retire))
     });
 }

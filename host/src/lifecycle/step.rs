@@ -30,7 +30,7 @@ pub enum Step {
     /// The plugin said done: take the finalizer off.
     Release,
     /// A person said to let go: record that, then take the finalizer off.
-    LetGo(Word),
+    LetGo(LetGoReason),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -63,14 +63,14 @@ pub enum Hold {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Gate {
     /// Do the rules in `retire.after` have objects left?
-    Succession,
+    RetireAfter,
     /// Does the brake admit this object?
     Brake,
 }
 
 /// How a person said to let go.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Word {
+pub enum LetGoReason {
     Skip(String),
     Mode,
     Deadline(Duration),
@@ -138,7 +138,7 @@ impl Hold {
     }
 }
 
-impl Word {
+impl LetGoReason {
     pub fn label(&self) -> &'static str {
         match self {
             Self::Skip(_) => "skip",
@@ -148,7 +148,7 @@ impl Word {
     }
 }
 
-impl fmt::Display for Word {
+impl fmt::Display for LetGoReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Skip(why) => write!(f, "the skip annotation says: {}", text::printable(why, 512)),

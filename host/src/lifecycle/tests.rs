@@ -47,7 +47,7 @@ fn undecided() -> Step {
 }
 
 fn let_go() -> Step {
-    Step::LetGo(Word::Skip("why".to_owned()))
+    Step::LetGo(LetGoReason::Skip("why".to_owned()))
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn modes() {
         ("held", Step::Unprotect),
         ("held undecided", Step::Unprotect),
         ("held outside", Step::Nothing),
-        ("deleting held", Step::LetGo(Word::Mode)),
+        ("deleting held", Step::LetGo(LetGoReason::Mode)),
     ];
     assert_steps(&rule("mode: Release"), &table);
     let table = [
@@ -167,13 +167,13 @@ fn precedence() {
     };
     let table = [("deleting held first skip", let_go()), ("deleting held first", Step::Hold(Hold::Paused))];
     assert_steps(&guarded("Paused"), &table);
-    assert_steps(&guarded("Release"), &[("deleting held first", Step::LetGo(Word::Mode))]);
+    assert_steps(&guarded("Release"), &[("deleting held first", Step::LetGo(LetGoReason::Mode))]);
     let table = [("deleting held first", after()), ("deleting held", Step::Ask(Gate::Brake))];
     assert_steps(&guarded("Active"), &table);
 
     let mut retiring = guarded("Retire");
     assert_steps(&retiring, &table);
-    assert_steps(&retiring, &[("held first", Step::Ask(Gate::Succession))]);
+    assert_steps(&retiring, &[("held first", Step::Ask(Gate::RetireAfter))]);
     retiring.after[0].is_retiring = true;
     assert_steps(&retiring, &[("held first", after())]);
 }
@@ -188,7 +188,7 @@ fn a_deadline_releases_only_what_this_host_has_tried() {
     history.note_try(now);
     history.record(&failed, Cause::Deleted, RETRY, now, 0);
     assert_eq!(next(&object, &releasing, Some(&history), now + hour / 2), Step::Attempt);
-    assert_eq!(next(&object, &releasing, Some(&history), now + hour), Step::LetGo(Word::Deadline(hour)));
+    assert_eq!(next(&object, &releasing, Some(&history), now + hour), Step::LetGo(LetGoReason::Deadline(hour)));
     assert_eq!(next(&object, &holding, Some(&history), now + hour), Step::Attempt);
     let lapsed = Rule { standing: Standing::Lapsed, ..releasing.clone() };
     assert_eq!(next(&object, &lapsed, Some(&history), now + hour), Step::Attempt);
@@ -197,12 +197,12 @@ fn a_deadline_releases_only_what_this_host_has_tried() {
     restored.restore(&serde_json::from_value(status("u")).unwrap(), now, jiff::Timestamp::now());
     assert_eq!(next(&object, &releasing, Some(&restored), now), Step::Attempt);
     restored.note_try(now);
-    assert_eq!(next(&object, &releasing, Some(&restored), now), Step::LetGo(Word::Deadline(hour)));
+    assert_eq!(next(&object, &releasing, Some(&restored), now), Step::LetGo(LetGoReason::Deadline(hour)));
 }
 
 #[test]
 fn a_stand_in_speaks_only_where_no_rule_does() {
-    let stand_in = crate::rule::stand_ins(rule("").claims(), &Default::default()).unwrap().remove(0);
+    let orphan_rule = crate::rule::orphan_rules(rule("").claims(), &Default::default()).unwrap().remove(0);
     let orphaned = || Step::Report(Notice::Orphaned);
     let table = [
         ("", Step::Nothing),
@@ -212,13 +212,13 @@ fn a_stand_in_speaks_only_where_no_rule_does() {
         ("deleting held", Step::Hold(Hold::Orphaned)),
         ("deleting held skip", let_go()),
     ];
-    assert_steps(&stand_in, &table);
+    assert_steps(&orphan_rule, &table);
     for (beside, words, step) in [
         (rule("finalizer: {name: x.io/new, formerNames: [epilogue.dev/test]}"), "deleting held", Step::Nothing),
         (rule("finalizer: {name: x.io/first}"), "deleting held first", orphaned()),
         (rule("finalizer: {name: x.io/first}"), "deleting held", Step::Hold(Hold::Orphaned)),
     ] {
-        assert_eq!(survey(&object("u", words), &[&stand_in, &beside], Instant::now())[0], step, "{words}");
+        assert_eq!(steps(&object("u", words), &[&orphan_rule, &beside], Instant::now())[0], step, "{words}");
     }
 }
 

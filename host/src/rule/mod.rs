@@ -1,53 +1,39 @@
 //! Rules: reading them, matching objects, and expanding their templates. No I/O.
 
 pub mod address;
-mod admission;
-mod built_in;
+mod cel;
 mod claim;
-mod conform;
-mod document;
-mod escape;
-mod expression;
-mod file;
+#[cfg(test)]
+mod fields;
 pub mod grant;
 mod instance;
-mod matcher;
-mod meter;
+mod matching;
 pub mod names;
 pub mod order;
-mod problem;
 #[cfg(test)]
 mod properties;
-mod reserved;
-mod selector;
+mod read;
 mod spec;
-mod template;
 #[cfg(test)]
 mod tests;
 mod units;
-pub mod url_scope;
 mod validate;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use admission::condition_id;
-pub use built_in::{is_built_in_cluster_scoped, usual_plural};
-pub use claim::{Bounds, Claim, stand_ins};
-pub use conform::{Templates, conform};
-pub use expression::Scope;
-pub use file::{MAX_FILE_BYTES, RuleFile, read_documents, read_file, schema};
+pub use self::cel::{ConfigTemplate, Scope};
+pub use claim::{Claim, orphan_rules};
+pub use grant::Reserved;
 pub use instance::Instance;
-pub use matcher::{Fit, Match};
+pub use matching::{Bounds, Fit, Match, Selector, condition_id, is_built_in_cluster_scoped, usual_plural};
 pub use order::Predecessor;
-pub use problem::{Diagnostic, Origin, Problem};
-pub use reserved::Reserved;
-pub use selector::Selector;
+pub use read::{read, schema};
 pub use spec::{Mode, OnUnmatch, WhenOverdue};
-pub use template::ConfigTemplate;
 pub use units::{Size, duration};
 
+use crate::document::{Origin, Problem};
 use crate::object::Object;
 
 /// A rule that passed every check that needs neither its plugin nor a cluster.
@@ -135,7 +121,7 @@ pub enum Standing {
     Loading,
     /// It has worked, and its mode changed while its next plugin is being fetched or compiled.
     Replacing,
-    /// A stand-in, made from a [`Claim`] that no rule backs any more.
+    /// A placeholder for a removed rule, made from its [`Claim`]s. It reports the objects that keep the finalizer.
     Orphaned,
 }
 
@@ -220,6 +206,11 @@ impl Rule {
         let document = serde_json::from_value(document).map_err(|error| Problem::new("/spec", error.to_string()))?;
         validate::rule(document, spec, &Origin::default(), site)
     }
+}
+
+#[cfg(test)]
+fn read_file(name: &str, bytes: &[u8], site: &Site) -> read::SourceRules {
+    read(&crate::document::parse(name, bytes), site)
 }
 
 /// A rule from the YAML of its `spec`.

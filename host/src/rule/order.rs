@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::{Mode, Problem, Rule};
+use super::{Mode, Rule};
+use crate::document::Problem;
 use crate::text;
 
 pub type Rules<'a> = BTreeMap<&'a str, &'a Rule>;

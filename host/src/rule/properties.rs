@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 use url::Url;
 
-use super::url_scope::parse_strictly;
+use super::grant::url_scope::parse_strictly;
 use super::{ConfigTemplate, Scope, for_test};
 use crate::object::Object;
 

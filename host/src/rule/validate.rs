@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::grant::Grants;
-use super::problem::{Origin, Problem};
 use super::spec::{self, Mode, OnUnmatch, RuleDocument};
 use super::units::{self, Size};
 use super::{
     Brake, ConfigTemplate, Controls, Deadline, Limits, Match, Predecessor, Retry, Rule, Site, Standing, address, names,
 };
+use crate::document::{Origin, Problem};
 
 pub const API_VERSION: &str = "epilogue.dev/v1";
 

@@ -11,9 +11,9 @@ use wasmtime::{Config, Engine, Store};
 
 use super::bindings::epilogue::plugin::attempt::ObjectReference;
 use super::bindings::exports::epilogue::plugin::guest;
-use super::misfit::GUEST_INTERFACE;
-use super::{Briefing, CallError, Capabilities, Collection, HttpRequest, HttpResponse, KubeCall, Pace, Sandbox};
-use super::{compiler, engines, wrap};
+use super::link_error::GUEST_INTERFACE;
+use super::{AttemptContext, CallError, Capabilities, CpuShare, HttpRequest, HttpResponse, KubeRequest, Sandbox};
+use super::{compile::wrap, compiler, engines};
 use crate::object::Object;
 use crate::outcome::{Cause, Outcome};
 use crate::rule::{Limits, Size};
@@ -42,12 +42,12 @@ async fn in_sandbox(wasm: &[u8]) -> Result<f64> {
     let plugin = Arc::new(Sandbox::new(None)?).load(wasm.into(), String::new()).await?;
     let object =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "a", "name": "b", "uid": "c"}});
-    let (object, config, pace) = (Arc::new(Object::new(object)), json!({}), Pace::default());
+    let (object, config, cpu_share) = (Arc::new(Object::new(object)), json!({}), CpuShare::default());
     let limits = Limits { timeout: Duration::from_secs(30), memory: Size::mebibytes(64), concurrency: 1 };
     let mut times = Vec::new();
     for _ in 0..CALLS {
         let started = Instant::now();
-        let briefing = Briefing {
+        let context = AttemptContext {
             rule: "bench".to_owned(),
             object: object.clone(),
             cause: Cause::Deleted,
@@ -55,7 +55,7 @@ async fn in_sandbox(wasm: &[u8]) -> Result<f64> {
             checkpoint: None,
             capabilities: Arc::new(NoAccess),
         };
-        let (outcome, _) = plugin.cleanup(&config, briefing, limits, &pace).await;
+        let (outcome, _) = plugin.exports.cleanup(&config, context, limits, &cpu_share).await;
         times.push(started.elapsed());
         ensure!(outcome == Outcome::Done { note: None }, "the guest said {outcome:?}");
     }
@@ -97,7 +97,7 @@ struct NoAccess;
 
 #[async_trait::async_trait]
 impl Capabilities for NoAccess {
-    async fn kubernetes(&self, _: Collection, _: KubeCall, _: String) -> Result<String, CallError> {
+    async fn kubernetes(&self, _: KubeRequest) -> Result<String, CallError> {
         Err(CallError::denied("nothing is granted"))
     }
 
@@ -105,5 +105,5 @@ impl Capabilities for NoAccess {
         Err(CallError::denied("nothing is granted"))
     }
 
-    fn overhear(&self, _: &str) {}
+    fn on_log(&self, _: &str) {}
 }

@@ -62,12 +62,12 @@ fn tick(engines: &[Engine], users: &Weak<()>) {
 /// Yielding is not enough: behind 32 spinning guests, every other task would wait 32 slices each
 /// time it wakes.
 #[derive(Default)]
-pub struct Pace {
+pub struct CpuShare {
     /// When the time that these guests have used will have passed.
     paid_until: Mutex<Option<Instant>>,
 }
 
-impl Pace {
+impl CpuShare {
     pub(super) async fn run<T>(&self, guest: impl Future<Output = T>) -> T {
         let mut guest = pin!(guest);
         let mut turn: Option<Pin<Box<tokio::time::Sleep>>> = None;
@@ -100,9 +100,9 @@ mod tests {
 
     #[test]
     fn guests_that_ran_side_by_side_take_turns() {
-        let (pace, start) = (Pace::default(), Instant::now());
-        assert_eq!(pace.charge(start, SLICE), start + SLICE);
-        assert_eq!(pace.charge(start, SLICE), start + 2 * SLICE);
-        assert_eq!(pace.charge(start + 10 * SLICE, SLICE), start + 11 * SLICE);
+        let (cpu_share, start) = (CpuShare::default(), Instant::now());
+        assert_eq!(cpu_share.charge(start, SLICE), start + SLICE);
+        assert_eq!(cpu_share.charge(start, SLICE), start + 2 * SLICE);
+        assert_eq!(cpu_share.charge(start + 10 * SLICE, SLICE), start + 11 * SLICE);
     }
 }

@@ -5,7 +5,7 @@ use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
-use crate::rule::{Problem, Templates};
+use crate::document::{Problem, Templates};
 
 /// Validation runs in the host, where a few `$ref`s that fan out would keep a thread busy for good.
 const MAX_UNFOLDED_VALUES: usize = 200_000;

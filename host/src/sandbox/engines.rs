@@ -1,25 +1,25 @@
 //! Where instances get their memory: from a small pool while it has room, and else from the system.
 //!
 //! Mapping and unmapping memory is most of what a small guest's instance costs. A pool alone would
-//! not do, since one rule could take all its places.
+//! not do, since one rule could take all its slots.
 
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::component::{Component, Linker};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, Result};
 
-use super::bindings::{Plugin, PluginPre};
+use super::bindings::PluginPre;
 use super::clock::Ticker;
 use super::imports::State;
-use super::{limits, misfit, wasi_http};
+use super::{imports, limits, link_error};
 
-const POOL_PLACES: u32 = 64;
-/// With this many free, a plugin takes over another's place rather than touch a new one.
-const WARM_PLACES: u32 = 16;
+const POOL_SLOTS: u32 = 64;
+/// With this many free, a plugin takes over another's slot rather than touch a new one.
+const WARM_SLOTS: u32 = 16;
 /// Enough for a wrapped module, with the adapter for WASI preview 1.
-const CORE_INSTANCES_PER_PLACE: u32 = 8;
-const TABLES_PER_PLACE: u32 = 4;
+const CORE_INSTANCES_PER_SLOT: u32 = 8;
+const TABLES_PER_SLOT: u32 = 4;
 /// So much of what an instance wrote is wiped in place, and the rest goes back to the system.
 const KEPT_BYTES: usize = 128 << 10;
 
@@ -27,7 +27,7 @@ pub struct Engines {
     plain: Linker<State>,
     /// Absent where the address space is too small for it.
     pooled: Option<Linker<State>>,
-    places: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
     pub ticker: Ticker,
 }
 
@@ -40,7 +40,7 @@ pub struct Linked {
 }
 
 /// Room for one instance. It has to outlive the instance's store.
-pub struct Place<'a> {
+pub struct InstanceSlot<'a> {
     pub plugin: &'a PluginPre<State>,
     _in_pool: Option<OwnedSemaphorePermit>,
 }
@@ -53,13 +53,13 @@ pub fn config() -> Config {
 
 pub fn pool() -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(POOL_PLACES).total_stacks(POOL_PLACES);
-    pool.total_memories(POOL_PLACES).max_memories_per_component(1);
-    pool.total_tables(POOL_PLACES * TABLES_PER_PLACE).max_tables_per_component(TABLES_PER_PLACE);
+    pool.total_component_instances(POOL_SLOTS).total_stacks(POOL_SLOTS);
+    pool.total_memories(POOL_SLOTS).max_memories_per_component(1);
+    pool.total_tables(POOL_SLOTS * TABLES_PER_SLOT).max_tables_per_component(TABLES_PER_SLOT);
     pool.table_elements(limits::TABLE_ELEMENTS);
-    pool.total_core_instances(POOL_PLACES * CORE_INSTANCES_PER_PLACE);
-    pool.max_core_instances_per_component(CORE_INSTANCES_PER_PLACE);
-    pool.max_unused_warm_slots(WARM_PLACES).table_keep_resident(KEPT_BYTES);
+    pool.total_core_instances(POOL_SLOTS * CORE_INSTANCES_PER_SLOT);
+    pool.max_core_instances_per_component(CORE_INSTANCES_PER_SLOT);
+    pool.max_unused_warm_slots(WARM_SLOTS).table_keep_resident(KEPT_BYTES);
     // Before Linux 6.7 the written pages cannot be found, and wiping blindly costs more than it saves.
     if PoolingAllocationConfig::is_pagemap_scan_available() {
         pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(KEPT_BYTES);
@@ -69,9 +69,7 @@ pub fn pool() -> PoolingAllocationConfig {
 
 fn linker(config: &Config) -> Result<Linker<State>> {
     let mut linker = Linker::new(&Engine::new(config)?);
-    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-    wasi_http::add_to_linker(&mut linker)?;
-    Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    imports::add_to_linker(&mut linker)?;
     Ok(linker)
 }
 
@@ -81,7 +79,7 @@ impl Engines {
         let pooled = linker(config().allocation_strategy(pool()));
         let pooled = pooled.inspect_err(|error| tracing::debug!(%error, "instances will not be pooled")).ok();
         let ticker = Ticker::start(pooled.iter().chain([&plain]).map(|linker| linker.engine().clone()).collect())?;
-        Ok(Self { plain, pooled, places: Arc::new(Semaphore::new(POOL_PLACES as usize)), ticker })
+        Ok(Self { plain, pooled, slots: Arc::new(Semaphore::new(POOL_SLOTS as usize)), ticker })
     }
 
     pub fn plain(&self) -> &Engine {
@@ -96,17 +94,18 @@ impl Engines {
 
     pub fn link(self: &Arc<Self>, component: &Component) -> anyhow::Result<Linked> {
         let pool = self.pooled.as_ref().filter(|linker| Engine::same(linker.engine(), component.engine()));
-        let linked = link(pool.unwrap_or(&self.plain), component).map_err(|cause| misfit::explain(component, cause))?;
+        let linked =
+            link(pool.unwrap_or(&self.plain), component).map_err(|cause| link_error::explain(component, cause))?;
         let (pooled, plain) = if pool.is_some() { (Some(linked), OnceLock::new()) } else { (None, linked.into()) };
         Ok(Linked { engines: self.clone(), pooled, plain })
     }
 }
 
 impl Linked {
-    pub fn place(&self) -> Result<Place<'_>> {
+    pub fn slot(&self) -> Result<InstanceSlot<'_>> {
         if let Some(plugin) = &self.pooled {
-            if let Ok(permit) = self.engines.places.clone().try_acquire_owned() {
-                return Ok(Place { plugin, _in_pool: Some(permit) });
+            if let Ok(permit) = self.engines.slots.clone().try_acquire_owned() {
+                return Ok(InstanceSlot { plugin, _in_pool: Some(permit) });
             }
             if self.plain.get().is_none() {
                 let (linker, code) = (&self.engines.plain, plugin.instance_pre().component().serialize()?);
@@ -114,7 +113,7 @@ impl Linked {
             }
         }
         let plugin = self.plain.get().ok_or_else(|| wasmtime::format_err!("the plugin is not linked"))?;
-        Ok(Place { plugin, _in_pool: None })
+        Ok(InstanceSlot { plugin, _in_pool: None })
     }
 }
 

@@ -1,20 +1,16 @@
 //! Runs plugins. The only module that names wasmtime.
 
-mod cache;
 pub mod call_cost;
-mod calls;
 mod clock;
-pub mod compiler;
+mod compile;
 mod config_schema;
 mod description;
 mod engines;
-mod guest_log;
 mod imports;
+mod instance;
 mod limits;
-mod misfit;
+mod link_error;
 mod plugin;
-mod wasi_http;
-mod wrap;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -23,12 +19,17 @@ use anyhow::Result;
 use tokio::task::spawn_blocking;
 use wasmtime::component::Component;
 
-pub use calls::{Briefing, CallError, Capabilities, Collection, ErrorKind, HttpRequest, HttpResponse, KubeCall};
-pub use clock::Pace;
+pub use clock::CpuShare;
+pub use compile::compiler;
 pub use description::Description;
+pub use imports::calls::{
+    AttemptContext, CallError, Capabilities, Collection, ErrorKind, HttpRequest, HttpResponse, KubeCall, KubeRequest,
+};
+#[cfg(test)]
+pub use plugin::Exports;
 pub use plugin::Plugin;
 
-use cache::Cache;
+use compile::cache::Cache;
 use compiler::Compiler;
 use engines::Engines;
 
@@ -63,7 +64,9 @@ impl Sandbox {
     /// `digest` must be that of `wasm`, since it is the key to the cache.
     pub async fn load(self: &Arc<Self>, wasm: Arc<[u8]>, digest: String) -> Result<Plugin> {
         let component = self.component(wasm, &digest).await?;
-        Plugin::new(self.engines.link(&component)?, digest).await
+        let code = self.engines.link(&component)?;
+        let (description, memory_at_start) = code.describe().await?;
+        Plugin::new(Box::new(code), description, memory_at_start, digest)
     }
 
     async fn component(self: &Arc<Self>, wasm: Arc<[u8]>, digest: &str) -> Result<Component> {

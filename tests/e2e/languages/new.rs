@@ -24,7 +24,12 @@ fn sources(folder: &str) -> Vec<PathBuf> {
 
 #[tokio::test]
 async fn a_project_carries_its_whole_template_the_sdk_and_the_contract() {
-    for (language, sdk) in [("rust", "plugins/sdk"), ("python", "plugins/sdks/python"), ("js", "plugins/sdks/js"), ("go", "plugins/sdks/go")] {
+    for (language, sdk) in [
+        ("rust", "plugins/sdk"),
+        ("python", "plugins/sdks/python"),
+        ("js", "plugins/sdks/js"),
+        ("go", "plugins/sdks/go"),
+    ] {
         let project = Project::new(language).await;
         for (ours, theirs) in [("wit", "wit"), (sdk, "sdk/epilogue")] {
             assert_eq!(files_in(&project.folder.join(theirs)), sources(ours), "see new/files.rs");

@@ -11,7 +11,8 @@ use crate::catalog::{Content, LoadedRule, is_plugin};
 use crate::cli::bundled::Bundled;
 use crate::cli::files::read_directory_or_file;
 use crate::cli::output::{Output, exit_code, table};
-use crate::rule::{Diagnostic, Instance, Match, Mode, Site};
+use crate::document::Diagnostic;
+use crate::rule::{Instance, Match, Mode, Site};
 use crate::sandbox::Description;
 use crate::text;
 
@@ -80,7 +81,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
 async fn check_rules(path: &Path, options: &Options) -> Result<Findings> {
     let listing = read_directory_or_file(path)?;
     let site = Site { instance: options.instance.clone(), ..Site::default() };
-    let (catalog, report) = options.bundled.loader()?.for_site(site).load(&listing).await;
+    let (catalog, report) = options.bundled.loader()?.for_site(site).load(&listing.documents(), &listing.plugins).await;
     let rules: Vec<_> = catalog.rules.values().filter_map(|loaded| summarize(loaded)).collect();
     let mut faults = report.faults;
     if rules.is_empty() && faults.is_empty() {

@@ -16,7 +16,8 @@ use clap::Subcommand;
 use super::bundled::Bundled;
 use super::files::read_directory;
 use crate::catalog::Catalog;
-use crate::rule::{Diagnostic, Site};
+use crate::document::Diagnostic;
+use crate::rule::Site;
 use crate::sandbox::compiler;
 
 const NO_RULES: &str = "has no rules; they go in *.yaml, *.yml or *.json files, and subfolders are not read";
@@ -52,7 +53,7 @@ pub async fn execute(command: Command) -> Result<ExitCode> {
 /// A directory's rules with all their plugins, and what is wrong with them.
 async fn load(directory: &Path, bundled: &Bundled, site: Site) -> Result<(Arc<Catalog>, Vec<Diagnostic>)> {
     let listing = read_directory(directory)?;
-    let (catalog, mut report) = bundled.loader()?.for_site(site).load(&listing).await;
+    let (catalog, mut report) = bundled.loader()?.for_site(site).load(&listing.documents(), &listing.plugins).await;
     if catalog.rules.is_empty() && report.faults.is_empty() {
         report.faults.push(Diagnostic::new(&directory.to_string_lossy(), None, NO_RULES));
     }

@@ -28,7 +28,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         Some(dir) => read_directory(dir)?,
         None => Listing::default(),
     };
-    let (plugins, faults) = options.bundled.loader()?.plugins(&listing).await;
+    let (plugins, faults) = options.bundled.loader()?.plugins(&listing.plugins).await;
     faults.iter().for_each(|fault| eprintln!("error: {fault}"));
     let configs = plugins.iter().map(|(name, plugin)| (name.as_str(), &plugin.description.config_schema));
     _ = writeln!(std::io::stdout(), "{}", inert(&format!("{:#}", schema(configs))));

@@ -11,7 +11,8 @@ use crate::cases::{self, Transcript, Verdict};
 use crate::catalog::Listing;
 use crate::cli::bundled::Bundled;
 use crate::cli::output::{Output, exit_code};
-use crate::rule::{Diagnostic, Site};
+use crate::document::Diagnostic;
+use crate::rule::Site;
 
 #[derive(Args)]
 pub struct Options {

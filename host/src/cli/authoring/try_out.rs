@@ -105,11 +105,11 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     for (loaded, kind, object) in views(&cluster, &catalog, kind, &object, options.rule.as_deref()).await? {
         let rule = &loaded.rule;
         let target = Arc::new(cases::as_target(&object, rule, cause));
-        let world = Arc::new(DryRun::new(live.clone()));
+        let effects = Arc::new(DryRun::new(live.clone()));
         let attempt = Attempt { rule: loaded, object: target.clone(), cause, number: 1, checkpoint: None };
-        let (outcome, _) = attempt.run(&world, catalog.reserved.clone()).await;
-        let observed = Observed { entries: world.journal.take(), outcome };
-        let scrubber = Scrubber::new(&target, &observed, &world.spared.lock());
+        let (outcome, _) = attempt.run(effects.clone(), catalog.reserved.clone()).await;
+        let observed = Observed { entries: effects.journal.take(), outcome };
+        let scrubber = Scrubber::new(&target, &observed, &effects.spared.lock());
         trials.push(Trial {
             rule: rule.name.clone(),
             mode: rule.mode,
@@ -121,7 +121,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
                 kind: &kind,
                 target: &target,
                 cause,
-                world: &world,
+                effects: &effects,
                 observed: &observed,
                 scrubber: &scrubber,
             };

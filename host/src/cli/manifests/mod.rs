@@ -14,8 +14,9 @@ use serde_json::{Value, json};
 
 use super::connection::namespace;
 use super::files::read_directory_or_file;
+use crate::document::Problem;
 use crate::permission::KindNames;
-use crate::rule::{self, Diagnostic, Instance, Match, Problem, Rule, Site, names};
+use crate::rule::{self, Instance, Match, Rule, Site, names};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -83,11 +84,9 @@ impl Installation {
         let (path, site) = (&self.path, Site { instance: self.instance.clone(), namespaces: namespaces.to_vec() });
         let listing = read_directory_or_file(path)?;
         let (mut rules, mut faults) = (Vec::new(), Vec::new());
-        for (name, content) in &listing.rules {
-            match content.as_ref().map(|content| rule::read_file(name, &content.bytes, &site)) {
-                Ok(file) => _ = (rules.extend(file.rules), faults.extend(file.faults)),
-                Err(why) => faults.push(Diagnostic::new(name, None, why)),
-            }
+        for source in listing.documents().values().map(|parsed| rule::read(parsed, &site)) {
+            rules.extend(source.rules);
+            faults.extend(source.faults);
         }
         rules.sort_by(|a, b| a.name.cmp(&b.name));
         for (first, second) in rules.iter().zip(rules.iter().skip(1)).filter(|(a, b)| a.name == b.name) {

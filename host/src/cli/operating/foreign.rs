@@ -128,17 +128,17 @@ impl Blockers {
     }
 
     async fn among_all_kinds(&mut self, cluster: &Cluster, namespace: Option<&str>, blocks: impl Fn(&Object) -> bool) {
-        let survey = match cluster.survey().await {
-            Ok(survey) => survey,
+        let served = match cluster.served_resources().await {
+            Ok(served) => served,
             Err(error) => return self.gaps.push(format!("cannot discover the cluster's kinds: {error}")),
         };
-        for (api_version, error) in &survey.broken {
+        for (api_version, error) in &served.broken {
             self.gaps.push(format!(
                 "the API {api_version} does not answer, which also stops Kubernetes from finishing: {error}"
             ));
         }
         let query = Query::new(namespace, Depth::Metadata);
-        let kinds = survey.namespaced_kinds().into_iter().filter(|kind| kind.name.kind != "Event");
+        let kinds = served.namespaced_kinds().into_iter().filter(|kind| kind.name.kind != "Event");
         let lists =
             futures::stream::iter(kinds).map(async |kind| (matching(cluster, &kind, &query, &blocks).await, kind));
         for (listed, kind) in lists.buffered(8).collect::<Vec<_>>().await {

@@ -16,7 +16,7 @@ pub struct Installation {
     pub cluster: Arc<Cluster>,
     pub store: LedgerStore,
     pub ledger: Ledger,
-    /// With the stand-ins.
+    /// With the orphan rules.
     pub rules: Vec<Rule>,
 }
 
@@ -36,11 +36,11 @@ impl Installation {
         let missing =
             || NotInstalled(format!("there is no ledger {}; check --host-namespace and --instance", store.place()));
         let ledger = store.read().await?.ok_or_else(missing)?.ledger;
-        let rules = ledger.rules_in_force(&connection.instance).map_err(|why| anyhow!(why))?;
+        let rules = ledger.recorded_rules(&connection.instance).map_err(|why| anyhow!(why))?;
         Ok(Self { cluster, store, ledger, rules })
     }
 
-    /// A rule and its stand-ins.
+    /// A rule and its orphan rules.
     pub fn rules_called(&self, name: &str) -> Result<Vec<&Rule>> {
         let rules: Vec<_> = self.rules.iter().filter(|rule| rule.name == name).collect();
         if rules.is_empty() {

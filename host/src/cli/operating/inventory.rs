@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use tokio::time::Instant;
 
 use crate::cluster::{ApiError, Cluster, Depth, Kind, KindName, Query};
 use crate::lifecycle::{self, Step};
@@ -66,7 +67,7 @@ pub async fn visit(
 
 /// Each rule that has something to say about the object, with its step.
 pub fn steps<'a>(object: &Object, rules: &[&'a Rule]) -> Vec<(&'a Rule, Step)> {
-    rules.iter().copied().zip(lifecycle::survey(object, rules, Instant::now())).collect()
+    rules.iter().copied().zip(lifecycle::steps(object, rules, Instant::now())).collect()
 }
 
 /// On stderr, and only if that is a terminal.

@@ -15,10 +15,11 @@ use crate::cli::bundled::Bundled;
 use crate::cli::connection::{Connection, namespace};
 use crate::cli::files::read_directory;
 use crate::cli::output::{Output, exit_code, sections, table};
+use crate::document::Diagnostic;
 use crate::ledger::Ledger;
 use crate::lifecycle::{Hold, Notice, Step};
 use crate::object::Object;
-use crate::rule::{Diagnostic, Rule, Site};
+use crate::rule::{Rule, Site, Standing};
 use crate::text;
 
 const EXAMPLES: usize = 3;
@@ -110,17 +111,15 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     let (connection, directory) = (&options.connection, &options.directory);
     let listing = read_directory(directory)?;
     let cluster = connection.connect().await?;
-    let mut ledger = match Installation::find(&cluster, connection).await {
+    let ledger = match Installation::find(&cluster, connection).await {
         Err(error) if error.is::<NotInstalled>() => Ledger::default(),
         found => found?.ledger,
     };
     let namespaces = ledger.host.as_ref().map(|host| host.namespaces.clone()).unwrap_or_default();
     let site = Site { instance: connection.instance.clone(), namespaces };
-    let (catalog, report) = options.bundled.loader()?.for_site(site).load(&listing).await;
-    let mut rules: Vec<_> = catalog.rules.values().map(|loaded| &loaded.rule).collect();
-    ledger.follow_renames(&rules);
-    let stand_ins = ledger.stand_ins(&rules, &connection.instance);
-    rules.extend(&stand_ins);
+    let (catalog, report) = options.bundled.loader()?.for_site(site).load(&listing.documents(), &listing.plugins).await;
+    let in_force = ledger.rules_in_force(&catalog.written(), &connection.instance, |_| false);
+    let rules: Vec<_> = in_force.iter().collect();
 
     let mut changes = Vec::new();
     let gaps = inventory::visit(&cluster, &rules, options.namespace.as_deref(), |_, object| {
@@ -132,10 +131,10 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     .await;
     let mut warnings: Vec<_> = gaps.absent.iter().map(|kind| format!("the cluster does not serve {kind}")).collect();
     warnings.extend(catalog.rules.is_empty().then(|| format!("{} has no rule that loads", directory.display())));
-    for rule in catalog.rules.values().map(|loaded| &loaded.rule) {
+    for rule in in_force.iter().filter(|rule| rule.standing != Standing::Orphaned) {
         let is_cleanup =
             |change: &&Change| change.rule == rule.name && matches!(change.action, Action::Cleanup | Action::Retire);
-        if ledger.controls(&rule.name, 0).braked {
+        if rule.controls.braked {
             warnings.push(format!(
                 "the brake of rule {} has tripped, so its new cleanups wait for `epilogue resume`",
                 rule.name

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::entry::Reference;
 use super::installation::Installation;
 use super::inventory;
-use crate::cluster::{ApiError, Event, FinalizerPatch, Kind};
+use crate::cluster::{FinalizerPatch, Kind, LetGo, ReleaseError};
 use crate::lifecycle::{Hold, Step};
 use crate::object::{Identity, Object};
 use crate::rule::{Rule, Standing};
@@ -66,13 +66,13 @@ pub struct Sweep<'a> {
     installation: &'a Installation,
     target: Target,
     selection: Selection,
-    /// UIDs whose let-go is on record.
-    recorded: Mutex<HashSet<String>>,
+    /// By UID, so that a later round does not record one again.
+    let_gos: Mutex<HashMap<String, LetGo>>,
 }
 
 impl<'a> Sweep<'a> {
     pub fn new(installation: &'a Installation, target: Target, selection: Selection) -> Self {
-        Self { installation, target, selection, recorded: Mutex::default() }
+        Self { installation, target, selection, let_gos: Mutex::default() }
     }
 
     /// Returns the objects, and the errors.
@@ -135,18 +135,17 @@ impl<'a> Sweep<'a> {
     /// False if the object had gone.
     async fn carry_out(&self, Job { kind, patch, release, .. }: &Job, user: &str) -> Result<bool, String> {
         let (cluster, target) = (&self.installation.cluster, &patch.target);
-        if release.object.deleted_at.is_some() && !self.recorded.lock().contains(&target.uid) {
-            let event =
-                Event::let_go(kind, target, &release.rules.join(", "), &format!("{user} ran `epilogue release`"));
-            cluster.record(&event).await.map_err(|error| {
+        let new = || LetGo::new(release.rules.join(", "), format!("{user} ran `epilogue release`"));
+        let earlier = self.let_gos.lock().remove(&target.uid);
+        let mut let_go = release.object.deleted_at.map(|_| earlier.unwrap_or_else(new));
+        let released = cluster.release(kind, patch, let_go.as_mut()).await;
+        self.let_gos.lock().extend(let_go.map(|let_go| (target.uid.clone(), let_go)));
+        released.map_err(|error| match error {
+            ReleaseError::Record(error) => {
                 format!("cannot record the let-go as an Event in {}: {error}", cluster.host_namespace())
-            })?;
-            self.recorded.lock().insert(target.uid.clone());
-        }
-        match cluster.patch_finalizers(kind, patch).await {
-            Err(ApiError::Gone(_)) => Ok(false),
-            patched => patched.map(|()| true).map_err(|error| format!("cannot remove the finalizer: {error}")),
-        }
+            }
+            ReleaseError::Patch(error) => format!("cannot remove the finalizer: {error}"),
+        })
     }
 
     async fn find(&self) -> (Vec<Job>, Vec<String>) {
@@ -186,7 +185,7 @@ impl<'a> Sweep<'a> {
             return None;
         }
         let mut steps = inventory::steps(object, &self.installation.rules.iter().collect::<Vec<_>>());
-        // A stand-in with nothing to say has handed the finalizer on to a rule, which may not be among those chosen.
+        // An orphan rule with nothing to say has handed the finalizer on to a rule, which may not be among those chosen.
         steps.retain(|(rule, step)| {
             self.includes(rule) && rule.holds(object) && (rule.standing != Standing::Orphaned || *step != Step::Nothing)
         });

@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use http::header::AUTHORIZATION;
 use http::{HeaderName, Method};
 
-use super::{SecretKeyRef, each};
-use crate::rule::escape::is_url;
-use crate::rule::expression::Scope;
-use crate::rule::problem::{Problem, child};
-use crate::rule::template::Template;
-use crate::rule::url_scope::UrlScope;
-use crate::rule::{names, spec};
+use super::credential::Credential;
+use super::each;
+use super::url_scope::UrlScope;
+use crate::document::{Problem, child};
+use crate::rule::cel::{Scope, Template, is_url};
+use crate::rule::spec;
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
@@ -32,19 +31,6 @@ pub struct HttpGrant {
     /// User name and password.
     pub basic_auth: Option<[Credential; 2]>,
     pub ca_file: Option<PathBuf>,
-}
-
-#[derive(Debug)]
-pub struct Credential {
-    pub prefix: String,
-    pub source: Source,
-}
-
-#[derive(Debug)]
-pub enum Source {
-    Value(String),
-    File(PathBuf),
-    Secret(SecretKeyRef),
 }
 
 pub fn check_header_name(name: &str) -> Result<HeaderName, String> {
@@ -101,48 +87,14 @@ impl HttpGrant {
         self.url.expand_text(scope).and_then(|url| UrlScope::parse(&url)).map_err(Problem::at("/url"))
     }
 
-    pub fn secrets(&self) -> impl Iterator<Item = &SecretKeyRef> {
-        let credentials = self.headers.iter().map(|(_, credential)| credential).chain(self.basic_auth.iter().flatten());
-        credentials.filter_map(|credential| match &credential.source {
-            Source::Secret(secret) => Some(secret),
-            Source::Value(_) | Source::File(_) => None,
-        })
+    pub(super) fn credentials(&self) -> impl Iterator<Item = &Credential> {
+        // Without `..`, so that a new field has to be considered here.
+        let Self { headers, basic_auth, url: _, methods: _, read_only: _, ca_file: _ } = self;
+        headers.iter().map(|(_, credential)| credential).chain(basic_auth.iter().flatten())
     }
 }
 
 fn method(name: &str) -> Result<Method, Problem> {
     let known = METHODS.iter().find(|known| known.eq_ignore_ascii_case(name)).and_then(|known| known.parse().ok());
     known.ok_or_else(|| Problem::new("", format!("{name:?} is not one of {}", METHODS.join(", "))))
-}
-
-impl Credential {
-    fn build(credential: spec::Credential) -> Result<Self, String> {
-        let (prefix, source) = match credential {
-            spec::Credential::Text(value) => (String::new(), Source::Value(value)),
-            spec::Credential::Sourced(from) => match (from.value, from.file, from.secret_key_ref) {
-                (Some(value), None, None) => (from.prefix, Source::Value(value)),
-                (None, Some(file), None) => (from.prefix, Source::File(file.into())),
-                (None, None, Some(secret)) => (from.prefix, Source::Secret(secret)),
-                _ => return Err("needs exactly one of value, file and secretKeyRef".to_owned()),
-            },
-        };
-        let written = match &source {
-            Source::Value(value) => value.clone(),
-            Source::File(path) => path.display().to_string(),
-            Source::Secret(SecretKeyRef { name, key, namespace }) => format!("{name} {key} {namespace:?}"),
-        };
-        if written.contains("{{") || prefix.contains("{{") {
-            return Err(
-                "templates do not work in what the host injects; an object must not choose a credential".to_owned()
-            );
-        }
-        if let Source::Secret(secret) = &source
-            && !(names::is_dns_subdomain(&secret.name) && secret.namespace.as_deref().is_none_or(names::is_dns_label))
-        {
-            return Err(
-                "secretKeyRef needs a Secret's name under `name`, and any namespace under `namespace`".to_owned()
-            );
-        }
-        Ok(Self { prefix, source })
-    }
 }

@@ -1,9 +1,8 @@
 //! One entry of `allow.kubernetes`.
 
 use super::each;
-use crate::rule::expression::Scope;
-use crate::rule::problem::Problem;
-use crate::rule::template::Template;
+use crate::document::Problem;
+use crate::rule::cel::{Scope, Template};
 use crate::rule::{names, spec};
 
 pub const VERBS: [&str; 5] = ["get", "list", "create", "patch", "delete"];

@@ -1,17 +1,21 @@
 //! What a rule lets its plugin touch.
 
+mod credential;
 mod http;
 mod kubernetes;
+mod reserved;
+pub mod url_scope;
 
 use std::sync::Arc;
 
-pub use self::http::{Credential, HttpGrant, Source, check_header_name};
+pub use self::http::{HttpGrant, check_header_name};
+pub use credential::{Credential, Source};
 pub use kubernetes::{Access, KubernetesGrant, VERBS};
+pub use reserved::Reserved;
 
-use super::expression::Scope;
-use super::problem::Problem;
-use super::spec;
-use super::url_scope::UrlScope;
+use super::{Scope, spec};
+use crate::document::Problem;
+use url_scope::UrlScope;
 
 pub use spec::SecretKeyRef;
 
@@ -54,9 +58,15 @@ impl Grants {
         self.kubernetes.iter().any(|grant| grant.covers_resource(verb, group, resource))
     }
 
-    /// The Secrets that the host injects, and that no plugin may therefore read.
+    /// Every credential in the rule. The guard and RBAC both work from this list.
+    fn credentials(&self) -> impl Iterator<Item = &Credential> {
+        let Self { http, kubernetes: _ } = self;
+        http.iter().flat_map(|grant| grant.credentials())
+    }
+
+    /// The Secrets that the host needs the right to read, and that no plugin may read.
     pub fn secrets(&self) -> impl Iterator<Item = &SecretKeyRef> {
-        self.http.iter().flat_map(|grant| grant.secrets())
+        self.credentials().filter_map(Credential::secret)
     }
 }
 

@@ -1,0 +1,52 @@
+//! Takes finalizers off an object. If that skips its cleanup, the record comes first.
+
+use std::sync::Arc;
+
+use super::{ApiError, Cluster, Event, FinalizerPatch, Kind};
+
+/// The decision to release one deleting object without its cleanup.
+#[derive(Clone)]
+pub struct LetGo {
+    rule: String,
+    why: String,
+    is_recorded: bool,
+}
+
+impl LetGo {
+    pub fn new(rule: String, why: String) -> Self {
+        Self { rule, why, is_recorded: false }
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        self.is_recorded
+    }
+}
+
+pub enum ReleaseError {
+    /// The let-go could not be recorded, so the finalizer was not touched.
+    Record(ApiError),
+    Patch(ApiError),
+}
+
+impl Cluster {
+    /// Returns false if the object had gone. A let-go is recorded once, however often the patch is tried with it.
+    pub async fn release(
+        &self,
+        kind: &Arc<Kind>,
+        patch: &FinalizerPatch,
+        let_go: Option<&mut LetGo>,
+    ) -> Result<bool, ReleaseError> {
+        if let Some(LetGo { rule, why, is_recorded: is_recorded @ false }) = let_go {
+            let target = patch.target.clone();
+            let note =
+                format!("rule {rule}: let {} {target} (UID {}) go without cleanup: {why}", kind.name.kind, target.uid);
+            let event = Event { kind: kind.clone(), target, warning: true, reason: "LetGo", note };
+            self.record(&event).await.map_err(ReleaseError::Record)?;
+            *is_recorded = true;
+        }
+        match self.patch_finalizers(kind, patch).await {
+            Err(error) if error.is_gone() => Ok(false),
+            patched => patched.map(|()| true).map_err(ReleaseError::Patch),
+        }
+    }
+}

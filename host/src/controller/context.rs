@@ -1,0 +1,26 @@
+//! The little that all of the controller's tasks have in common.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::events::EventRecorder;
+use super::health::HealthReporter;
+use super::rule_set::RuleSet;
+use crate::cluster::Cluster;
+
+pub struct ControllerContext {
+    pub cluster: Arc<Cluster>,
+    pub rule_sets: watch::Receiver<Arc<RuleSet>>,
+    pub events: EventRecorder,
+    pub health: HealthReporter,
+    /// Once cancelled, no new work starts.
+    pub draining: CancellationToken,
+}
+
+impl ControllerContext {
+    pub fn rule_set(&self) -> Arc<RuleSet> {
+        self.rule_sets.borrow().clone()
+    }
+}

@@ -1,0 +1,64 @@
+//! Drops a claim that no rule backs, once a live list shows that no object needs it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tracing::{debug, info};
+
+use super::handle::{LedgerHandle, LedgerOp};
+use crate::catalog::{Catalog, Revision};
+use crate::cluster::{Cluster, Depth, ExistenceCheck};
+use crate::controller::in_flight::InFlight;
+use crate::object::Object;
+use crate::rule::{Claim, Match};
+
+/// Also the time that an admission policy gets to learn that a rule has gone.
+const POLL: Duration = Duration::from_secs(5);
+
+pub async fn prune(
+    cluster: Arc<Cluster>,
+    ledger: LedgerHandle,
+    adds: InFlight,
+    catalogs: watch::Receiver<Arc<Catalog>>,
+) {
+    let mut checks: BTreeMap<Claim, ExistenceCheck> = BTreeMap::new();
+    let mut settled = Revision::default();
+    loop {
+        let catalog = catalogs.borrow().clone();
+        let rules = catalog.written();
+        let unbacked = ledger.snapshots.borrow().ledger.unbacked_claims(&rules);
+        tokio::time::sleep(POLL).await;
+        checks.retain(|claim, _| unbacked.contains(claim));
+        // Only when there is news, since other adds queue behind this.
+        if !unbacked.is_empty() && catalog.revision != settled {
+            adds.landed().await;
+            settled = catalog.revision;
+        }
+        for claim in unbacked {
+            let Ok(bounds) = Match::of_bounds(&claim.bounds) else { continue };
+            let heirs: Vec<_> =
+                rules.iter().filter(|rule| rule.adds_finalizer && rule.finalizer == claim.finalizer).collect();
+            let needs_it = |object: &Object| {
+                object.has_finalizer(&claim.finalizer)
+                    && bounds.is_around(object)
+                    && !heirs.iter().any(|rule| rule.holds(object))
+            };
+            let check = checks.entry(claim.clone()).or_default();
+            match check.sees_any(&cluster, &claim.bounds, Depth::Metadata, needs_it).await {
+                Ok(true) => {}
+                Ok(false) => {
+                    info!(
+                        rule = claim.rule,
+                        kind = claim.bounds.kind,
+                        finalizer = claim.finalizer,
+                        "no object is left under a former claim"
+                    );
+                    _ = ledger.ops.send(LedgerOp::Drop(claim, catalog.revision));
+                }
+                Err(error) => debug!(rule = claim.rule, %error, "cannot tell whether a former claim is still needed"),
+            }
+        }
+    }
+}

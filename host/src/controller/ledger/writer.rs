@@ -1,0 +1,162 @@
+//! The one task that writes the ledger for the host.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
+use tracing::{error, info, warn};
+
+use super::handle::{LedgerHandle, LedgerOp};
+use super::update::update;
+use crate::catalog::Catalog;
+use crate::cluster::{Change, LedgerError, LedgerStore, Stored};
+use crate::controller::HostInfo;
+use crate::controller::health::HostHealth;
+use crate::controller::rule_set::LedgerSnapshot;
+use crate::ledger::HEARTBEAT;
+use crate::metrics::METRICS;
+
+const RETRY: Duration = Duration::from_secs(1);
+/// Lets the objects of one mass deletion share a write.
+const GATHER: Duration = Duration::from_millis(20);
+
+pub struct LedgerWriter {
+    store: LedgerStore,
+    info: HostInfo,
+    catalogs: watch::Receiver<Arc<Catalog>>,
+    health: watch::Receiver<HostHealth>,
+    ops: mpsc::UnboundedReceiver<LedgerOp>,
+    snapshot: watch::Sender<LedgerSnapshot>,
+    /// `None` calls for a read.
+    stored: Option<Stored>,
+}
+
+impl LedgerWriter {
+    /// Reads the ledger first, so that no cleanup starts before a tripped brake is known.
+    pub async fn open(
+        store: LedgerStore,
+        info: HostInfo,
+        catalogs: watch::Receiver<Arc<Catalog>>,
+        health: watch::Receiver<HostHealth>,
+    ) -> (Self, LedgerHandle) {
+        let stored = store.read_patiently().await.ok().flatten();
+        let ledger = stored.as_ref().map(|stored| stored.ledger.clone()).unwrap_or_default();
+        let (snapshot, snapshots) = watch::channel(LedgerSnapshot { ledger, exists: stored.is_some() });
+        let (sender, ops) = mpsc::unbounded_channel();
+        (Self { store, info, catalogs, health, ops, snapshot, stored }, LedgerHandle { ops: sender, snapshots })
+    }
+
+    pub async fn run(mut self) {
+        let mut watch = self.store.watch();
+        let (mut due, mut ops, mut complaint) = (Instant::now(), Vec::new(), None);
+        loop {
+            tokio::select! {
+                () = sleep_until(due) => {}
+                Ok(()) = self.catalogs.changed() => {}
+                Ok(()) = self.health.changed() => {}
+                Some(op) = self.ops.recv() => {
+                    ops.push(op);
+                    tokio::time::sleep(GATHER).await;
+                    ops.extend(std::iter::from_fn(|| self.ops.try_recv().ok()));
+                }
+                Some(change) = watch.next() => if !self.calls_for_a_write(&change).await {
+                    continue;
+                },
+            }
+            let answers = self.sync(&ops).await;
+            METRICS.ledger_up.set(answers.is_ok().into());
+            due = Instant::now() + if answers.is_ok() { HEARTBEAT.unsigned_abs() } else { RETRY };
+            match (answers.as_ref().err().map(LedgerError::to_string), complaint.take()) {
+                (Some(now), before) => {
+                    if before.as_ref() != Some(&now) {
+                        error!("{now}; new rules add no finalizers and brakes admit nothing until that is mended");
+                    }
+                    complaint = Some(now);
+                }
+                (None, Some(_)) => info!("the ledger is in order again"),
+                (None, None) => {}
+            }
+            for (index, op) in ops.drain(..).enumerate() {
+                match op {
+                    LedgerOp::Admit(.., reply) => {
+                        _ = reply.send(answers.as_ref().map(|all| all[index]).map_err(Clone::clone))
+                    }
+                    LedgerOp::Drop(..) => {}
+                    LedgerOp::Stop(reply) => {
+                        _ = reply.send(());
+                        return;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Takes in someone else's change. Two hosts that were wrongly given one ledger must not answer each other's writes.
+    async fn calls_for_a_write(&mut self, change: &Change) -> bool {
+        let is_known = |version| self.stored.as_ref().is_some_and(|stored| stored.resource_version == version);
+        match change {
+            Change::Seen(object) if !is_known(object.resource_version()) => {}
+            Change::Gone(_) => {}
+            _ => return false,
+        }
+        if self.read().await.is_err() {
+            return true;
+        }
+        let catalog = self.catalogs.borrow().clone();
+        let mut claims = catalog.rules.values().flat_map(|loaded| loaded.rule.claims());
+        self.stored.as_ref().is_none_or(|stored| claims.any(|claim| !stored.ledger.claims.contains(&claim)))
+    }
+
+    /// Returns each op's answer.
+    async fn sync(&mut self, ops: &[LedgerOp]) -> Result<Vec<bool>, LedgerError> {
+        let mut races = 0;
+        loop {
+            if self.stored.is_none() {
+                self.read().await?;
+            }
+            let (catalog, health) =
+                (self.catalogs.borrow_and_update().clone(), self.health.borrow_and_update().clone());
+            // If it was deleted, it is made again from memory.
+            let mut ledger = self.snapshot.borrow().ledger.clone();
+            let answers = update(&mut ledger, &self.info, &catalog, health, ops, Timestamp::now());
+            let before = self.stored.take();
+            if before.as_ref().is_some_and(|before| before.ledger == ledger) {
+                self.stored = before;
+                return Ok(answers);
+            }
+            match self.store.write(before.as_ref(), &ledger).await {
+                Err(error) if error.is_a_race() && races < 5 => races += 1,
+                written => {
+                    self.publish(Some(written?));
+                    return Ok(answers);
+                }
+            }
+        }
+    }
+
+    async fn read(&mut self) -> Result<(), LedgerError> {
+        self.stored = None;
+        let stored = self.store.read().await?;
+        self.publish(stored);
+        Ok(())
+    }
+
+    fn publish(&mut self, stored: Option<Stored>) {
+        self.snapshot.send_modify(|snapshot| {
+            if snapshot.exists && stored.is_none() {
+                warn!(ledger = self.store.place(), "the ledger was deleted; writing it again");
+            }
+            snapshot.exists = stored.is_some();
+            let Some(Stored { ledger, .. }) = &stored else { return };
+            for (rule, _) in ledger.brakes.iter().filter(|(_, brake)| brake.tripped.is_some()) {
+                if !snapshot.ledger.controls(rule, 0).braked {
+                    error!(rule, "the brake has tripped; no new cleanup starts until `epilogue resume {rule}`");
+                }
+            }
+            snapshot.ledger = ledger.clone();
+        });
+        self.stored = stored;
+    }
+}

@@ -1,0 +1,77 @@
+//! Runs a task for each object that is owed a cleanup.
+
+mod cleanup;
+mod limits;
+mod rate_limit;
+mod requeue;
+mod retire_after;
+mod status;
+mod steps;
+mod task;
+mod trigger;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use tracing::{Instrument, warn};
+
+pub use trigger::Trigger;
+
+use super::context::ControllerContext;
+use super::ledger::LedgerHandle;
+use crate::capability::Effects;
+use crate::catalog::{Catalog, LoadedRule};
+use crate::cluster::Kind;
+use crate::object::Object;
+use cleanup::Cleanup;
+use limits::LimitsByRule;
+use retire_after::RetireAfter;
+
+/// What all cleanups share.
+pub struct Reconciler {
+    context: Arc<ControllerContext>,
+    effects: Arc<dyn Effects>,
+    ledger: LedgerHandle,
+    limits: LimitsByRule,
+    retire_after: RetireAfter,
+    tasks: TaskTracker,
+}
+
+impl Reconciler {
+    pub fn new(context: Arc<ControllerContext>, effects: Arc<dyn Effects>, ledger: LedgerHandle) -> Arc<Self> {
+        let (limits, retire_after) = (LimitsByRule::default(), RetireAfter::default());
+        Arc::new(Self { context, effects, ledger, limits, retire_after, tasks: TaskTracker::new() })
+    }
+
+    /// The task ends when the finalizer is off, when the sender is dropped, or when the host drains.
+    pub fn spawn(
+        self: &Arc<Self>,
+        kind: Arc<Kind>,
+        object: &Object,
+        loaded: Arc<LoadedRule>,
+        trigger: Trigger,
+        first_reconcile: Option<TaskTrackerToken>,
+    ) -> watch::Sender<Trigger> {
+        let target = object.identity();
+        let span = tracing::error_span!("cleanup", rule = loaded.rule.name, kind = object.kind(), object = %target, uid = target.uid);
+        let (sender, triggers) = watch::channel(trigger);
+        let cleanup = Cleanup::new(self.clone(), kind, object, loaded, triggers);
+        self.tasks.spawn(cleanup.run(first_reconcile).instrument(span));
+        sender
+    }
+
+    pub fn fit_limits(&self, catalog: &Catalog) {
+        self.limits.fit(catalog);
+    }
+
+    /// Gives the running attempts `grace` to finish.
+    pub async fn drain(&self, grace: Duration) {
+        self.tasks.close();
+        if tokio::time::timeout(grace, self.tasks.wait()).await.is_err() {
+            warn!(attempts = self.tasks.len(), "stopping unfinished attempts; their objects stay held");
+        }
+    }
+}

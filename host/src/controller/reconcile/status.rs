@@ -1,0 +1,219 @@
+//! Tells people about one cleanup: on the object, in the log and by Events.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+use tracing::{debug, info, warn};
+
+use super::limits::RuleLimits;
+use super::rate_limit::RatePermit;
+use crate::catalog::LoadedRule;
+use crate::cluster::{ApiError, Event, Kind};
+use crate::controller::context::ControllerContext;
+use crate::lifecycle::{History, State, Status};
+use crate::metrics::{Counted, Tally};
+use crate::object::{Identity, Object};
+use crate::rule::Rule;
+use crate::text;
+
+/// The least time between two Events that differ only in their wording.
+const NEW_REASON_GAP: Duration = Duration::from_secs(60);
+/// Events expire after an hour by default.
+const REMINDER_GAP: Duration = Duration::from_secs(1800);
+const REWRITE_GAP: Duration = Duration::from_secs(10);
+
+pub struct StatusReporter {
+    context: Arc<ControllerContext>,
+    limits: Arc<RuleLimits>,
+    kind: Arc<Kind>,
+    target: Identity,
+    rule: String,
+    annotation: String,
+    /// The annotation, as last read or written.
+    stored: Option<Status>,
+    unwritten: Option<Box<Unwritten>>,
+    logged: Option<(State, String)>,
+    announced: Option<(State, String, Instant)>,
+    write_failed: bool,
+    deleted_at: Option<Timestamp>,
+    counted: Counted,
+}
+
+/// A newer status than the stored one, which waits for the rule's rate limit or could not be written.
+struct Unwritten {
+    status: Status,
+    not_before: Instant,
+}
+
+impl StatusReporter {
+    pub fn new(
+        context: Arc<ControllerContext>,
+        limits: Arc<RuleLimits>,
+        kind: Arc<Kind>,
+        object: &Object,
+        rule: &Rule,
+    ) -> Self {
+        let (target, stored) = (object.identity(), Status::read(object, rule));
+        let deleted_at = object.deleted_at();
+        let state = stored.as_ref().map_or(Tally::CLEANING.to_owned(), |status| status.state.to_string());
+        let counted = Counted::new(&rule.name, Tally::Held { state, deleted_at });
+        Self {
+            context,
+            limits,
+            kind,
+            target,
+            rule: rule.name.clone(),
+            annotation: rule.status_annotation(),
+            stored,
+            unwritten: None,
+            logged: None,
+            announced: None,
+            write_failed: false,
+            deleted_at,
+            counted,
+        }
+    }
+
+    /// What the object says, or is about to.
+    pub fn current(&self) -> Option<&Status> {
+        self.unwritten.as_ref().map(|unwritten| &unwritten.status).or(self.stored.as_ref())
+    }
+
+    /// The reason, while the cleanup is waiting and not failing.
+    pub fn waiting_for(&self) -> Option<String> {
+        self.current().filter(|status| status.state == State::Waiting).map(|status| status.reason.clone())
+    }
+
+    /// Cancel-safe. Ends when a status that had to wait may be written.
+    pub async fn write_permit(&self) -> Option<RatePermit> {
+        let unwritten = self.unwritten.as_ref()?;
+        tokio::time::sleep_until(unwritten.not_before).await;
+        self.limits.status_writes.take().await
+    }
+
+    pub async fn write(&mut self, _permit: RatePermit) {
+        let Some(mut unwritten) = self.unwritten.take() else { return };
+        let write = async { self.annotate(Some(&serde_json::to_string(&unwritten.status)?)).await };
+        let written = write.await;
+        match &written {
+            Err(error) if !error.is_gone() && !self.write_failed => warn!(%error, "cannot write the status annotation"),
+            _ => {}
+        }
+        self.write_failed = written.is_err();
+        if self.write_failed {
+            unwritten.not_before = Instant::now() + REWRITE_GAP;
+            self.unwritten = Some(unwritten);
+        } else {
+            self.stored = Some(unwritten.status);
+        }
+    }
+
+    /// Notes what a live read shows, so that an annotation which someone removed comes back.
+    pub fn refresh(&mut self, object: &Object, rule: &Rule) {
+        (self.stored, self.deleted_at) = (Status::read(object, rule), object.deleted_at());
+    }
+
+    pub async fn held(&mut self, state: State, reason: &str, history: &History, loaded: &LoadedRule) {
+        let reason = text::line(reason);
+        self.counted.set(Tally::Held { state: state.to_string(), deleted_at: self.deleted_at });
+        self.log(state, &reason, history.attempts());
+        self.announce(state, &reason);
+
+        let now = Timestamp::now();
+        let whole_seconds = |time: Timestamp| Timestamp::from_second(time.as_second()).unwrap_or(time);
+        let next_try =
+            history.due().and_then(|due| now.checked_add(due.saturating_duration_since(Instant::now())).ok());
+        let first_try = history.time_since_first_try(Instant::now()).and_then(|time| now.checked_sub(time).ok());
+        let status = Status {
+            version: Status::VERSION,
+            uid: self.target.uid.clone(),
+            state,
+            reason,
+            attempts: history.attempts(),
+            since: self.current().map_or(whole_seconds(now), |known| known.since),
+            first_try: first_try
+                .map(|time| self.current().and_then(|known| known.first_try).unwrap_or(whole_seconds(time))),
+            retiring: self.deleted_at.is_none(),
+            next_try: next_try.map(whole_seconds),
+            plugin: loaded.plugin_digest().map(str::to_owned),
+            checkpoint: history.checkpoint.as_ref().map(|checkpoint| checkpoint.value.clone()),
+        };
+        self.unwritten = None;
+        if self.stored.as_ref().is_none_or(|stored| status.supersedes(stored)) {
+            let permit = self.limits.status_writes.try_take();
+            self.unwritten = Some(Box::new(Unwritten { status, not_before: Instant::now() }));
+            if let Some(permit) = permit {
+                self.write(permit).await;
+            }
+        }
+    }
+
+    /// A cleanup that finishes at once gets no Event, which would double its writes.
+    pub fn cleaned(&self, note: Option<&str>) {
+        info!(note, "cleaned up");
+        if self.stored.is_some() || self.logged.is_some() {
+            self.context.events.record(self.event(false, "CleanedUp", note.unwrap_or("cleaned up")));
+        }
+    }
+
+    /// Takes the status off an object that we no longer hold, and that others may.
+    pub async fn withdraw(&self, express: &RuleLimits) {
+        // A write that failed may have lost only its reply.
+        if self.stored.is_some() || self.write_failed {
+            let _permit = express.enter().await;
+            if let Err(error) = self.annotate(None).await {
+                debug!(%error, "cannot remove the status annotation");
+            }
+        }
+    }
+
+    fn log(&mut self, state: State, reason: &str, attempts: u32) {
+        let news = Some((state, reason.to_owned()));
+        match state {
+            _ if self.logged == news => debug!(%state, reason, attempts, "still held"),
+            State::Waiting | State::Paused => info!(%state, reason, attempts, "held"),
+            _ => warn!(%state, reason, attempts, "held"),
+        }
+        self.logged = news;
+    }
+
+    fn announce(&mut self, state: State, reason: &str) {
+        let is_due = self.announced.as_ref().is_none_or(|(last_state, last_reason, at)| {
+            *last_state != state || at.elapsed() >= if last_reason == reason { REMINDER_GAP } else { NEW_REASON_GAP }
+        });
+        if is_due {
+            let event_reason = match state {
+                State::Waiting => "CleanupWaiting",
+                State::Retrying => "CleanupFailed",
+                State::Stalled => "CleanupStalled",
+                State::Paused => "CleanupPaused",
+                State::Braked => "CleanupBraked",
+                State::Overdue => "CleanupOverdue",
+                State::Releasing => "ReleaseFailed",
+                State::Orphaned => "Orphaned",
+            };
+            self.context.events.record(self.event(
+                !matches!(state, State::Waiting | State::Paused),
+                event_reason,
+                reason,
+            ));
+            self.announced = Some((state, reason.to_owned(), Instant::now()));
+        }
+    }
+
+    async fn annotate(&self, value: Option<&str>) -> Result<(), ApiError> {
+        self.context.cluster.annotate(&self.kind, &self.target, &self.annotation, value).await
+    }
+
+    fn event(&self, warning: bool, reason: &'static str, message: &str) -> Event {
+        Event {
+            kind: self.kind.clone(),
+            target: self.target.clone(),
+            warning,
+            reason,
+            note: format!("rule {}: {message}", self.rule),
+        }
+    }
+}

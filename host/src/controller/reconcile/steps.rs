@@ -1,0 +1,208 @@
+//! One reconcile: from a live read, the lifecycle's steps until there is reason to wait.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use tokio::time::Instant;
+use tracing::{Instrument, debug, warn};
+
+use super::cleanup::Cleanup;
+use super::requeue::Requeue;
+use super::retire_after::Verdict;
+use crate::attempt::Attempt;
+use crate::cluster::{ApiError, FinalizerPatch, LetGo, ReleaseError};
+use crate::ledger::Applicant;
+use crate::lifecycle::{self, Gate, Hold, LetGoReason, State, Step};
+use crate::metrics::METRICS;
+use crate::object::Object;
+use crate::outcome::{Cause, Outcome};
+use crate::rule::WhenOverdue;
+
+impl Cleanup {
+    /// An error is the reason to show.
+    pub async fn reconcile(&mut self, runs_plugin: bool) -> Result<Requeue, String> {
+        let Some(mut object) = self.read().await? else { return Ok(Requeue::Gone) };
+        let mut refused = None;
+        loop {
+            let pause = match lifecycle::next(&object, &self.loaded.rule, Some(&self.history), Instant::now()) {
+                Step::Attempt | Step::Ask(_) if !runs_plugin => Some(Requeue::NeedsPermit),
+                Step::Attempt => self.attempt(&object).await,
+                Step::Ask(Gate::RetireAfter) => self.ask_retire_after().await,
+                Step::Ask(Gate::Brake) => self.ask_brake(&object).await?,
+                Step::Hold(hold) => Some(self.hold(&hold).await),
+                Step::Wait => Some(self.wait().await),
+                step @ (Step::Release | Step::LetGo(_)) => {
+                    let skipped = if let Step::LetGo(reason) = step { Some(reason) } else { None };
+                    if self.release(&object, skipped, &mut refused).await? {
+                        return Ok(Requeue::Released);
+                    }
+                    let Some(fresh) = self.read().await? else { return Ok(Requeue::Gone) };
+                    object = fresh;
+                    None
+                }
+                // The watch is behind the live object, and will bring a new trigger.
+                _ => Some(Requeue::At(Some(Instant::now() + self.loaded.rule.retry.max))),
+            };
+            if let Some(requeue) = pause {
+                return Ok(requeue);
+            }
+        }
+    }
+
+    /// `None` if the object is gone or has been replaced.
+    async fn read(&mut self) -> Result<Option<Arc<Object>>, String> {
+        let object = self.reconciler.context.cluster.read(&self.kind, &self.target).await;
+        let object = object.map_err(|error| format!("cannot read the object: {error}"))?;
+        let object = object.filter(|object| object.uid() == self.target.uid);
+        Ok(object.inspect(|object| self.status.refresh(object, &self.loaded.rule)).map(Arc::new))
+    }
+
+    /// False if the patch may have lost a race, which `refused` then remembers.
+    async fn release(
+        &mut self,
+        object: &Object,
+        skipped: Option<LetGoReason>,
+        refused: &mut Option<(FinalizerPatch, ApiError)>,
+    ) -> Result<bool, String> {
+        let rule = &self.loaded.rule;
+        let patch = FinalizerPatch::release(object, rule);
+        let failed = |error: ApiError| format!("cannot remove the finalizer: {error}");
+        // If a fresh read leads to the same patch, it was no race.
+        if let Some((_, error)) = refused.take().filter(|(earlier, _)| *earlier == patch) {
+            return Err(failed(error));
+        }
+        let was_recorded = self.has_recorded_let_go();
+        if let Some(why) = skipped.as_ref().filter(|_| !was_recorded) {
+            warn!(%why, "letting go without cleanup");
+            self.let_go = Some(Box::new(LetGo::new(rule.name.clone(), why.to_string())));
+        }
+        let let_go = self.let_go.as_deref_mut().filter(|_| skipped.is_some());
+        let released = self.reconciler.context.cluster.release(&self.kind, &patch, let_go).await;
+        if let Some(why) = skipped.filter(|_| !was_recorded && self.has_recorded_let_go()) {
+            METRICS.let_go(&rule.name, why.label());
+        }
+        match released {
+            Err(ReleaseError::Record(error)) => Err(format!("cannot record the let-go as an Event: {error}")),
+            Err(ReleaseError::Patch(error)) if error.may_be_a_race() => {
+                *refused = Some((patch, error));
+                Ok(false)
+            }
+            Err(ReleaseError::Patch(error)) => Err(failed(error)),
+            Ok(_) => {
+                debug!("released");
+                object.deleted_at().inspect(|time| METRICS.released(&rule.name, *time));
+                self.reconciler.limits.of(rule).count_release();
+                Ok(true)
+            }
+        }
+    }
+
+    /// Runs the plugin. `None` if it said done.
+    async fn attempt(&mut self, object: &Arc<Object>) -> Option<Requeue> {
+        // A skip that was withdrawn has to be recorded again if it comes back.
+        self.let_go = None;
+        let (loaded, cause) = (self.loaded.clone(), Cause::of(object));
+        let number = self.history.attempts().saturating_add(1);
+        let attempt = Attempt {
+            rule: &loaded,
+            object: object.clone(),
+            cause,
+            number,
+            checkpoint: self.history.checkpoint.clone(),
+        };
+        let reserved = self.reconciler.context.rule_set().reserved.clone();
+        let span = tracing::error_span!("attempt", number, plugin = loaded.plugin_digest().map(|digest| &digest[..19]));
+        // A clone, so that a trigger which arrives meanwhile is still new afterwards.
+        let mut triggers = self.triggers.clone();
+        let (started, mut plugin_ran) = (Instant::now(), false);
+        let ended = tokio::select! {
+            biased;
+            () = triggers.wait_for(|trigger| trigger.cancels(loaded.rule.mode)).map(drop) => None,
+            ended = attempt.run_noting(self.reconciler.effects.clone(), reserved, &mut plugin_ran).instrument(span) => Some(ended),
+        };
+        METRICS.attempt(
+            &loaded.rule.name,
+            ended.as_ref().map_or("cancelled", |(outcome, _)| outcome.label()),
+            started.elapsed(),
+        );
+        let Some((outcome, checkpoint)) = ended else { return Some(Requeue::Again) };
+        if plugin_ran {
+            self.history.note_try(started);
+        }
+        self.history.checkpoint = checkpoint;
+        if let Outcome::Done { note } = &outcome {
+            self.status.cleaned(note.as_deref());
+        }
+        let (state, mut reason) =
+            self.history.record(&outcome, cause, loaded.rule.retry, Instant::now(), fastrand::u64(..))?;
+        let skip = loaded.rule.skip_annotation();
+        if object.annotation(&skip).is_some() {
+            reason = format!("{skip} is ignored until it gives a reason; {reason}");
+        }
+        let state = if self.is_overdue() { State::Overdue } else { state };
+        self.status.held(state, &reason, &self.history, &loaded).await;
+        Some(self.until_due())
+    }
+
+    /// `None` if the rules in `retire.after` have no object left.
+    async fn ask_retire_after(&mut self) -> Option<Requeue> {
+        let mut verdicts = self.reconciler.retire_after.verdicts(&self.reconciler.context, &self.loaded);
+        let verdict = verdicts.borrow_and_update().clone();
+        match verdict {
+            Verdict::Clear => {
+                self.history.pass(Gate::RetireAfter);
+                return None;
+            }
+            Verdict::Blocked(reason) => self.status.held(State::Waiting, &reason, &self.history, &self.loaded).await,
+            Verdict::Pending => {}
+        }
+        let is_abandoned = verdicts.has_changed().is_err() && *verdicts.borrow() != Verdict::Clear;
+        Some(if is_abandoned { Requeue::At(None) } else { Requeue::Follow(verdicts) })
+    }
+
+    /// `None` if the brake admits the object.
+    async fn ask_brake(&mut self, object: &Object) -> Result<Option<Requeue>, String> {
+        let answer = self.reconciler.ledger.admit(self.loaded.clone(), Applicant::of(object));
+        let Some(Ok(answer)) = self.wait_for(answer).await else { return Ok(Some(Requeue::Again)) };
+        if !answer.map_err(|error| format!("the brake cannot count this object: {error}"))? {
+            return Ok(Some(self.hold(&Hold::Braked).await));
+        }
+        self.history.pass(Gate::Brake);
+        Ok(None)
+    }
+
+    pub async fn hold(&mut self, hold: &Hold) -> Requeue {
+        self.history.hurry();
+        self.status.held(hold.state(), &hold.reason(&self.loaded.rule), &self.history, &self.loaded).await;
+        Requeue::At(None)
+    }
+
+    async fn wait(&mut self) -> Requeue {
+        if let Some(reason) = self.status.current().filter(|_| self.is_overdue()).map(|status| status.reason.clone()) {
+            self.status.held(State::Overdue, &reason, &self.history, &self.loaded).await;
+        }
+        self.until_due()
+    }
+
+    fn is_overdue(&self) -> bool {
+        self.loaded.rule.deadline.is_some_and(|deadline| self.history.is_overdue(deadline, Instant::now()))
+    }
+
+    /// Until the next attempt, or the deadline if that has news sooner.
+    fn until_due(&self) -> Requeue {
+        let now = Instant::now();
+        let rule = &self.loaded.rule;
+        let releases =
+            rule.deadline.is_some_and(|deadline| deadline.then == WhenOverdue::Release) && self.loaded.cleaner.is_ok();
+        let left = rule
+            .deadline
+            .zip(self.history.time_since_first_try(now))
+            .map(|(deadline, spent)| deadline.after.saturating_sub(spent));
+        let deadline =
+            left.filter(|left| !left.is_zero() || (releases && self.history.was_tried())).map(|left| now + left);
+        if self.history.cleaned().is_some() {
+            return Requeue::At(self.history.due().into_iter().chain(deadline).min());
+        }
+        Requeue::Repeat { due: self.history.due(), deadline }
+    }
+}

@@ -1,0 +1,9 @@
+//! The scheduler on Tokio's paused clock: an object goes in, and a patch comes out.
+
+mod api;
+mod finalizers;
+mod leadership;
+mod limits;
+mod plugin;
+mod scene;
+mod timing;

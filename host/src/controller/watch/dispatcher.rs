@@ -1,0 +1,283 @@
+//! Turns each sight of an object into work, and remembers the objects that have some.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tracing::warn;
+
+use super::WatchContext;
+use super::finalizer_queue::{FinalizerQueue, Urgency};
+use super::startup::StartupGate;
+use crate::catalog::{LoadedRule, Revision};
+use crate::cluster::{Event, FinalizerPatch, Kind};
+use crate::controller::reconcile::Trigger;
+use crate::lifecycle::{self, Hold, Notice, Step};
+use crate::metrics::{Counted, METRICS, Tally};
+use crate::object::Object;
+use crate::rule::{Mode, Rule, Standing};
+use crate::throttle::Throttle;
+
+const PUT_BACK: Step = Step::Hold(Hold::PutBack);
+
+pub struct Dispatcher {
+    context: Arc<WatchContext>,
+    kind: Arc<Kind>,
+    rules: Vec<Arc<LoadedRule>>,
+    /// By UID.
+    objects: HashMap<String, Tracked>,
+    lists: u64,
+    is_listing: bool,
+    startup_gate: StartupGate,
+    finalizers: FinalizerQueue,
+    /// Some notices hold for every object at once, as when a `when` has a mistake in it.
+    complaints: Throttle,
+}
+
+struct Tracked {
+    seen_in_list: u64,
+    slots: Vec<Slot>,
+}
+
+/// One rule's work on one object.
+struct Slot {
+    /// The rule, as it was when the object was last seen.
+    loaded: Arc<LoadedRule>,
+    work: Work,
+    _orphan: Option<Counted>,
+}
+
+enum Work {
+    /// Dropping the sender cancels the cleanup. `names` are the rule's finalizers that the object last had.
+    Cleanup {
+        triggers: watch::Sender<Trigger>,
+        names: Vec<String>,
+    },
+    /// The finalizer queue is taking the finalizer off.
+    Removing,
+    /// The finalizer came off while we watched. The object was not missed, and we do not fight over it.
+    Removed {
+        put_back: bool,
+    },
+    Told(Notice),
+}
+
+impl Dispatcher {
+    pub fn new(context: Arc<WatchContext>, kind: Arc<Kind>, rules: Vec<Arc<LoadedRule>>) -> Self {
+        let complaints = Throttle::new(20, Duration::from_secs(10), Instant::now());
+        let finalizers = FinalizerQueue::new(context.controller.clone(), context.adds.clone(), kind.clone());
+        let (objects, startup_gate) = (HashMap::new(), StartupGate::Listing);
+        Self { context, kind, rules, objects, lists: 0, is_listing: true, startup_gate, finalizers, complaints }
+    }
+
+    /// Cancel-safe. It has to be polled for finalizers to be added.
+    pub async fn protect(&mut self, recorded_revision: Option<Revision>) {
+        if matches!(self.startup_gate, StartupGate::Over) {
+            return self.finalizers.work(recorded_revision, Urgency::Backlog).await;
+        }
+        tokio::select! {
+            () = self.startup_gate.end(&self.context.startup) => {}
+            () = self.finalizers.work(recorded_revision, Urgency::News) => {}
+        }
+    }
+
+    /// Hands the new rules to the cleanups at once. Unless they select alike, a list must follow.
+    pub fn set_rules(&mut self, rules: Vec<Arc<LoadedRule>>, selects_alike: bool) {
+        self.rules = rules;
+        if !selects_alike {
+            self.finalizers.clear();
+        }
+        for slot in self.objects.values_mut().flat_map(|tracked| &mut tracked.slots) {
+            let successor = self.rules.iter().find(|loaded| continues(&loaded.rule, &slot.loaded.rule));
+            if let Work::Cleanup { triggers, .. } = &slot.work {
+                // Only a list can tell whether an orphan rule speaks for this object.
+                let is_next = |next: &&Arc<LoadedRule>| {
+                    next.rule.standing != Standing::Orphaned || slot.loaded.rule.standing == Standing::Orphaned
+                };
+                let trigger = Trigger { loaded: successor.filter(is_next).cloned(), ..triggers.borrow().clone() };
+                give(triggers, trigger);
+            }
+            if let Some(successor) = successor.filter(|_| selects_alike) {
+                slot.loaded = successor.clone();
+            }
+        }
+    }
+
+    pub fn begin_list(&mut self, kind: Arc<Kind>) {
+        if self.lists > 0 {
+            self.startup_gate.stop_listing();
+        }
+        (self.lists, self.is_listing) = (self.lists + 1, true);
+        self.finalizers = FinalizerQueue::new(self.context.controller.clone(), self.context.adds.clone(), kind.clone());
+        self.kind = kind;
+        // A cleanup that has ended may be needed again, as after a restore of etcd.
+        for slot in self.objects.values_mut().flat_map(|tracked| &mut tracked.slots) {
+            if matches!(&slot.work, Work::Cleanup { triggers, .. } if triggers.is_closed()) {
+                slot.work = Work::Removed { put_back: false };
+            }
+        }
+    }
+
+    pub fn stop_listing(&mut self) {
+        self.is_listing = false;
+        self.startup_gate.stop_listing();
+    }
+
+    pub fn end_list(&mut self) {
+        self.stop_listing();
+        self.objects.retain(|_, tracked| tracked.seen_in_list == self.lists);
+        self.objects.shrink_to_fit();
+    }
+
+    pub fn forget(&mut self, object: &Object) {
+        self.objects.remove(object.uid());
+        // A deletion that read the object just before the finalizer was added removes it all the same.
+        for loaded in self.rules.clone().iter().filter(|loaded| loaded.rule.is_adding() && !object.is_deleting()) {
+            if loaded.rule.holds(object) {
+                self.report(&Notice::Missed, &loaded.rule, object);
+            }
+        }
+        self.finalizers.forget(object.uid());
+    }
+
+    pub fn see(&mut self, object: &Object) {
+        let rules = self.rules.clone();
+        let steps =
+            lifecycle::steps(object, &rules.iter().map(|loaded| &loaded.rule).collect::<Vec<_>>(), Instant::now());
+        let mut before = self.objects.remove(object.uid()).map(|tracked| tracked.slots).unwrap_or_default();
+        let (mut slots, mut add, mut remove) = (Vec::new(), Vec::new(), Vec::new());
+        for (loaded, step) in rules.into_iter().zip(steps) {
+            let rule = &loaded.rule;
+            // A narrowed rule and its orphan rule pass the slot to whichever has the object.
+            let is_concerned = step != Step::Nothing
+                || (rule.standing != Standing::Orphaned && rule.matches.iter().any(|entry| entry.is_around(object)));
+            let earlier = before.iter().position(|slot| is_concerned && continues(rule, &slot.loaded.rule));
+            let work = self.assign(earlier.map(|index| before.swap_remove(index)), &loaded, &step, object);
+            if !matches!(work, Some(Work::Removed { .. })) {
+                add.extend((step == Step::Protect).then(|| rule.finalizer.clone()));
+                remove.extend(step.takes_off(rule, object).map(str::to_owned));
+            }
+            let is_orphan = matches!(step, Step::Report(Notice::Orphaned) | Step::Hold(Hold::Orphaned));
+            let _orphan = is_orphan.then(|| Counted::new(&rule.name, Tally::Orphan));
+            slots.extend(work.map(|work| Slot { loaded, work, _orphan }));
+        }
+        let patch = (!add.is_empty() || !remove.is_empty()).then(|| FinalizerPatch::edit(object, add, remove));
+        self.finalizers.want(object.uid(), patch, if self.is_listing { Urgency::Backlog } else { Urgency::News });
+        if !slots.is_empty() {
+            self.objects.insert(object.uid().to_owned(), Tracked { seen_in_list: self.lists, slots });
+        }
+    }
+
+    fn assign(
+        &mut self,
+        earlier: Option<Slot>,
+        loaded: &Arc<LoadedRule>,
+        step: &Step,
+        object: &Object,
+    ) -> Option<Work> {
+        let rule = &loaded.rule;
+        let is_removal =
+            step.is_owed() || *step == Step::DropFormer || (*step == Step::Unprotect && rule.mode == Mode::Release);
+        let same_mode = earlier.as_ref().is_some_and(|slot| slot.loaded.rule.mode == rule.mode);
+        let retry_mark = object.annotation(&rule.retry_annotation()).map(str::to_owned);
+        let is_put_back = is_removal
+            && same_mode
+            && !object.is_deleting()
+            && earlier.as_ref().is_some_and(|slot| match &slot.work {
+                Work::Removed { .. } => true,
+                // Until a person asks for another cleanup.
+                Work::Cleanup { triggers, .. } => {
+                    triggers.borrow().step == PUT_BACK && triggers.borrow().retry_mark == retry_mark
+                }
+                Work::Removing | Work::Told(_) => false,
+            });
+        let earlier = earlier.map(|slot| slot.work);
+        if is_put_back && matches!(earlier, Some(Work::Removed { put_back: false })) {
+            self.tell(
+                "FinalizerPutBack",
+                "someone put the finalizer back; it stays until the object is deleted",
+                rule,
+                object,
+            );
+        }
+        let names_are_gone = match rule.mode {
+            Mode::Release | Mode::Retire => rule.finalizers_on(object).next().is_none(),
+            Mode::Active | Mode::Paused => !rule.former_finalizers.iter().any(|name| object.has_finalizer(name)),
+        };
+        match (earlier, step) {
+            (earlier, _) if step.is_owed() => {
+                let trigger = Trigger {
+                    loaded: Some(loaded.clone()),
+                    step: if is_put_back { PUT_BACK } else { step.clone() },
+                    retry_mark,
+                };
+                let names: Vec<_> = rule.finalizers_on(object).map(str::to_owned).collect();
+                let triggers = match earlier {
+                    // If one name came off and another is left, the task released under a rule that knew only the first.
+                    Some(Work::Cleanup { triggers, names: before })
+                        if before.iter().all(|name| names.contains(name)) =>
+                    {
+                        give(&triggers, trigger);
+                        triggers
+                    }
+                    _ => {
+                        let first_reconcile = self.startup_gate.token(&self.context.startup);
+                        self.context.reconciler.spawn(
+                            self.kind.clone(),
+                            object,
+                            loaded.clone(),
+                            trigger,
+                            first_reconcile,
+                        )
+                    }
+                };
+                Some(Work::Cleanup { triggers, names })
+            }
+            _ if is_put_back => Some(Work::Removed { put_back: true }),
+            _ if is_removal => Some(Work::Removing),
+            (
+                Some(Work::Cleanup { .. } | Work::Removing | Work::Removed { .. }),
+                Step::Nothing | Step::Report(Notice::Missed),
+            ) if object.is_deleting() || (same_mode && names_are_gone) => Some(Work::Removed { put_back: false }),
+            (Some(Work::Told(told)), Step::Report(notice)) if told == *notice => Some(Work::Told(told)),
+            (_, Step::Report(notice)) => {
+                self.report(notice, rule, object);
+                Some(Work::Told(notice.clone()))
+            }
+            _ => None,
+        }
+    }
+
+    fn report(&mut self, notice: &Notice, rule: &Rule, object: &Object) {
+        let reason = match notice {
+            Notice::Missed => {
+                METRICS.missed(&rule.name);
+                "CleanupMissed"
+            }
+            Notice::NotOurs => "NotMatched",
+            _ if !self.complaints.admits(Instant::now()) => return,
+            Notice::Undecided(_) => "MatchFailed",
+            Notice::Orphaned => "Orphaned",
+        };
+        self.tell(reason, &notice.message(rule), rule, object);
+    }
+
+    fn tell(&self, reason: &'static str, message: &str, rule: &Rule, object: &Object) {
+        let target = object.identity();
+        warn!(rule = rule.name, kind = object.kind(), object = %target, "{message}");
+        let note = format!("rule {}: {message}", rule.name);
+        self.context.controller.events.record(Event { kind: self.kind.clone(), target, warning: true, reason, note });
+    }
+}
+
+/// Whether work that began under `earlier` goes on under `rule`.
+fn continues(rule: &Rule, earlier: &Rule) -> bool {
+    rule.name == earlier.name && rule.finalizers().any(|name| name == earlier.finalizer)
+}
+
+/// Wakes a cleanup only if its trigger is new, so that no event cuts a back-off short.
+fn give(triggers: &watch::Sender<Trigger>, trigger: Trigger) {
+    triggers.send_if_modified(|current| std::mem::replace(current, trigger) != *current);
+}

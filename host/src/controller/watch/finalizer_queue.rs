@@ -1,0 +1,204 @@
+//! Adds finalizers to live objects, and takes them off those that stop matching.
+//!
+//! It works from watch events alone. When a patch loses a race, the event that beat it brings
+//! the next patch.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tokio_util::time::{DelayQueue, delay_queue};
+use tracing::{debug, warn};
+
+use crate::catalog::Revision;
+use crate::cluster::{ApiError, Edits, Event, FinalizerPatch, Kind};
+use crate::controller::context::ControllerContext;
+use crate::controller::in_flight::InFlight;
+use crate::lifecycle::back_off;
+use crate::metrics::METRICS;
+use crate::rule::Retry;
+use crate::throttle::Throttle;
+
+const PATCHES_AT_ONCE: usize = 32;
+const RETRY: Retry = Retry { min: Duration::from_millis(500), max: Duration::from_secs(60) };
+
+pub struct FinalizerQueue {
+    context: Arc<ControllerContext>,
+    adds: InFlight,
+    kind: Arc<Kind>,
+    /// By UID. Boxed, since a map keeps up to half its room empty.
+    pending: HashMap<Arc<str>, Box<Pending>>,
+    /// By [`Urgency`].
+    queues: [VecDeque<Arc<str>>; 2],
+    delayed: DelayQueue<Arc<str>>,
+    edits: Edits,
+    /// With no result, the patch was not sent.
+    sending: JoinSet<(FinalizerPatch, Option<Result<(), ApiError>>)>,
+    complaints: Throttle,
+}
+
+/// A new object may be short-lived, so it must not wait behind all that a list has found.
+#[derive(Clone, Copy)]
+pub enum Urgency {
+    News,
+    Backlog,
+}
+
+struct Pending {
+    patch: FinalizerPatch,
+    failures: u32,
+    urgency: Urgency,
+    phase: Phase,
+}
+
+#[derive(PartialEq)]
+enum Phase {
+    Queued,
+    Sending,
+    Delayed(delay_queue::Key),
+}
+
+impl FinalizerQueue {
+    pub fn new(context: Arc<ControllerContext>, adds: InFlight, kind: Arc<Kind>) -> Self {
+        Self {
+            context,
+            adds,
+            kind,
+            pending: HashMap::new(),
+            queues: Default::default(),
+            edits: Edits::default(),
+            delayed: DelayQueue::new(),
+            sending: JoinSet::new(),
+            complaints: Throttle::new(20, Duration::from_secs(10), Instant::now()),
+        }
+    }
+
+    /// Says what an object needs now, in place of whatever it needed before.
+    pub fn want(&mut self, uid: &str, patch: Option<FinalizerPatch>, urgency: Urgency) {
+        match (self.pending.get_mut(uid), patch.map(|patch| self.edits.share(patch))) {
+            (Some(pending), Some(patch)) if pending.patch == patch => {}
+            (Some(pending), Some(patch)) if pending.phase == Phase::Queued => pending.patch = patch,
+            (_, patch) => {
+                self.remove(uid);
+                if let Some(patch) = patch {
+                    let uid = Arc::<str>::from(uid);
+                    self.pending
+                        .insert(uid.clone(), Box::new(Pending { patch, failures: 0, urgency, phase: Phase::Queued }));
+                    self.queues[urgency as usize].push_back(uid);
+                }
+            }
+        }
+    }
+
+    /// The object is gone.
+    pub fn forget(&mut self, uid: &str) {
+        if let Some(Pending { patch, .. }) = self.remove(uid).filter(|pending| !pending.patch.adds().is_empty()) {
+            let rule_set = self.context.rule_set();
+            let rules = rule_set.rules.iter().map(|loaded| &loaded.rule).filter(|rule| rule.is_adding());
+            rules.filter(|rule| patch.adds().contains(&rule.finalizer)).for_each(|rule| METRICS.missed(&rule.name));
+            let finalizers = patch.adds().join(",");
+            warn!(kind = self.kind.name.kind, object = %patch.target, finalizers, "missed: deleted before its finalizer could be added");
+        }
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::new(self.context.clone(), self.adds.clone(), self.kind.clone());
+    }
+
+    /// Sends what it can, and waits for one thing to happen. Cancel-safe.
+    ///
+    /// `recorded_revision` is that of the rule set that the patches follow, if the ledger has its claims.
+    /// Those that are less urgent than `down_to` stay in their queue.
+    pub async fn work(&mut self, recorded_revision: Option<Revision>, down_to: Urgency) {
+        if let Some(revision) = recorded_revision {
+            self.send_queued(revision, down_to);
+        }
+        tokio::select! {
+            Some(Ok((patch, result))) = self.sending.join_next() => self.finish(&patch, result),
+            Some(expired) = self.delayed.next() => {
+                let uid = expired.into_inner();
+                if let Some(pending) = self.pending.get_mut(&uid) {
+                    pending.phase = Phase::Queued;
+                    self.queues[pending.urgency as usize].push_back(uid);
+                }
+            }
+            else => std::future::pending().await,
+        }
+    }
+
+    fn send_queued(&mut self, revision: Revision, down_to: Urgency) {
+        while self.sending.len() < PATCHES_AT_ONCE && !self.context.draining.is_cancelled() {
+            let Some(uid) = self.queues[..=down_to as usize].iter_mut().find_map(VecDeque::pop_front) else { return };
+            let Some(pending) = self.pending.get_mut(&uid).filter(|pending| pending.phase == Phase::Queued) else {
+                continue;
+            };
+            pending.phase = Phase::Sending;
+            let (context, kind, patch) = (self.context.clone(), self.kind.clone(), pending.patch.clone());
+            let adds = self.adds.clone();
+            self.sending.spawn(async move {
+                let _adding = adds.enter().await;
+                let is_current = context.rule_sets.borrow().revision == revision;
+                let result =
+                    if is_current { Some(context.cluster.patch_finalizers(&kind, &patch).await) } else { None };
+                (patch, result)
+            });
+        }
+    }
+
+    fn finish(&mut self, patch: &FinalizerPatch, result: Option<Result<(), ApiError>>) {
+        let uid = patch.target.uid.as_str();
+        let is_current = |pending: &&mut Box<Pending>| pending.phase == Phase::Sending && pending.patch == *patch;
+        let Some(pending) = self.pending.get_mut(uid).filter(is_current) else { return };
+        match result {
+            None => {
+                pending.phase = Phase::Queued;
+                self.queues[pending.urgency as usize].push_back(uid.into());
+            }
+            Some(Ok(())) => {
+                debug!(kind = self.kind.name.kind, object = %patch.target, "updated the finalizers");
+                self.remove(uid);
+            }
+            Some(Err(error)) if error.is_gone() => self.forget(uid),
+            Some(Err(error)) => {
+                let delay = back_off(RETRY, pending.failures, fastrand::u64(..));
+                pending.phase = Phase::Delayed(self.delayed.insert(uid.into(), delay));
+                pending.failures += 1;
+                // A lost race is news only if no newer version follows it.
+                if pending.failures > u32::from(error.may_be_a_race()) && self.complaints.admits(Instant::now()) {
+                    self.complain(patch, &error);
+                }
+            }
+        }
+    }
+
+    fn complain(&self, patch: &FinalizerPatch, error: &ApiError) {
+        warn!(kind = self.kind.name.kind, object = %patch.target, %error, "cannot update the finalizers; trying again");
+        let note = format!("cannot update the finalizers: {error}");
+        let event = Event {
+            kind: self.kind.clone(),
+            target: patch.target.clone(),
+            warning: true,
+            reason: "ProtectFailed",
+            note,
+        };
+        self.context.events.record(event);
+    }
+
+    fn remove(&mut self, uid: &str) -> Option<Pending> {
+        let pending = self.pending.remove(uid)?;
+        if let Phase::Delayed(key) = &pending.phase {
+            self.delayed.try_remove(key);
+        }
+        Some(*pending)
+    }
+}
+
+impl Drop for FinalizerQueue {
+    fn drop(&mut self) {
+        // A request cannot be recalled, so `InFlight::landed` has to see it through.
+        self.sending.detach_all();
+    }
+}

@@ -1,0 +1,192 @@
+//! Follows one kind, in one namespace or in all, for all the rules that name it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use tracing::{error, info, warn};
+
+use super::WatchContext;
+use super::dispatcher::Dispatcher;
+use crate::catalog::{LoadedRule, Revision};
+use crate::cluster::{ApiError, Change, Depth, Kind, KindName, Query, Watch};
+use crate::controller::if_present;
+use crate::controller::rule_set::RuleSet;
+use crate::ledger::Trouble;
+use crate::metrics::WatchHealth;
+use crate::rule::{Match, Rule, Standing};
+
+/// How often trouble that persists is logged again.
+const REMINDER: Duration = Duration::from_secs(300);
+
+pub struct KindWatcher {
+    context: Arc<WatchContext>,
+    name: KindName,
+    namespace: Option<String>,
+    /// Of the watchers for one kind, one follows it if it turns out to have no namespaces.
+    takes_cluster_scoped: bool,
+    rules: Vec<Arc<LoadedRule>>,
+    /// The rule set's revision, if the ledger has all that its rules would add here.
+    recorded_revision: Option<Revision>,
+    watch: Option<Watch>,
+    /// Absent until the kind has been discovered.
+    dispatcher: Option<Dispatcher>,
+    trouble: Option<(String, Instant)>,
+    health: WatchHealth,
+    starting: Option<TaskTrackerToken>,
+}
+
+impl KindWatcher {
+    pub fn new(
+        context: Arc<WatchContext>,
+        name: KindName,
+        namespace: Option<String>,
+        takes_cluster_scoped: bool,
+    ) -> Self {
+        let health =
+            WatchHealth::new(format!("{}/{}", name.api_version, name.kind), namespace.as_deref().unwrap_or_default());
+        let (rules, starting) = (Vec::new(), Some(context.startup.list_token()));
+        Self {
+            context,
+            name,
+            namespace,
+            takes_cluster_scoped,
+            rules,
+            recorded_revision: None,
+            watch: None,
+            dispatcher: None,
+            trouble: None,
+            health,
+            starting,
+        }
+    }
+
+    pub async fn run(mut self) {
+        let mut rule_sets = self.context.controller.rule_sets.clone();
+        rule_sets.mark_changed();
+        loop {
+            tokio::select! {
+                // Rules first: no change may be judged by a rule that has been replaced.
+                biased;
+                Ok(()) = rule_sets.changed() => {
+                    let rule_set = rule_sets.borrow_and_update().clone();
+                    self.apply_rule_set(&rule_set);
+                }
+                () = if_present(self.dispatcher.as_mut().map(|dispatcher| dispatcher.protect(self.recorded_revision))) => {}
+                change = if_present(self.watch.as_mut().map(Watch::next)) => match change {
+                    Some(change) => self.apply_change(change),
+                    None => return,
+                },
+            }
+        }
+    }
+
+    fn apply_rule_set(&mut self, rule_set: &RuleSet) {
+        let rules: Vec<_> =
+            rule_set.rules.iter().filter(|loaded| self.entries(loaded).next().is_some()).cloned().collect();
+        let is_among = |rule: &Rule, all: &[Arc<LoadedRule>]| all.iter().any(|other| other.rule.selects_like(rule));
+        // An orphan rule goes only when it has no objects, or when a rule comes that needs a list anyway.
+        let selects_alike = rules.iter().all(|new| is_among(&new.rule, &self.rules))
+            && self.rules.iter().all(|old| old.rule.standing == Standing::Orphaned || is_among(&old.rule, &rules));
+        self.recorded_revision =
+            rules.iter().all(|loaded| rule_set.has_recorded(&loaded.rule)).then_some(rule_set.revision);
+        self.rules = rules;
+        if self.rules.is_empty() {
+            return self.rest();
+        }
+        if let Some(dispatcher) = &mut self.dispatcher {
+            dispatcher.set_rules(self.rules.clone(), selects_alike);
+        }
+        // No copy of the objects is kept, so judging them anew takes a list.
+        if !selects_alike {
+            let only_metadata = (self.rules.iter())
+                .all(|loaded| self.entries(loaded).all(|(_, entry)| loaded.rule.reads_only_metadata(entry)));
+            let has_when = self.rules.iter().any(|loaded| self.entries(loaded).any(|(_, entry)| entry.has_when()));
+            let depth = if only_metadata { Depth::Metadata } else { Depth::Full };
+            let query = Query { is_lean: only_metadata && !has_when, ..Query::new(self.namespace.as_deref(), depth) };
+            self.watch = Some(Watch::start(self.context.controller.cluster.clone(), self.name.clone(), query));
+        }
+    }
+
+    fn rest(&mut self) {
+        (self.watch, self.dispatcher, self.starting, self.trouble) = (None, None, None, None);
+        self.health.clear();
+        self.context.controller.health.set_trouble(self.subject(), None);
+    }
+
+    fn apply_change(&mut self, change: Change) {
+        match (change, &mut self.dispatcher) {
+            (Change::Listing(kind), _) if !kind.namespaced && !self.takes_cluster_scoped => self.rest(),
+            (Change::Listing(kind), _) => {
+                self.check_scope(&kind);
+                let new_dispatcher = || Dispatcher::new(self.context.clone(), kind.clone(), self.rules.clone());
+                self.dispatcher.get_or_insert_with(new_dispatcher).begin_list(kind);
+            }
+            (Change::Seen(object), Some(dispatcher)) => dispatcher.see(&object),
+            (Change::Gone(object), Some(dispatcher)) => dispatcher.forget(&object),
+            (Change::Listed, Some(dispatcher)) => {
+                dispatcher.end_list();
+                self.starting = None;
+                info!(kind = %self.name, namespace = self.namespace, "listed");
+            }
+            (Change::Following, _) => {
+                self.health.set(true);
+                self.context.controller.health.set_served(&self.name, true);
+                if self.trouble.take().is_some() {
+                    info!(kind = %self.name, namespace = self.namespace, "the watch has recovered");
+                    self.context.controller.health.set_trouble(self.subject(), None);
+                }
+            }
+            (Change::Trouble(error), _) => self.note_trouble(&error),
+            (Change::Seen(_) | Change::Gone(_) | Change::Listed, None) => {}
+        }
+    }
+
+    fn note_trouble(&mut self, error: &ApiError) {
+        // A missing CRD or permission must not keep the other rules' host from being ready.
+        if matches!(error, ApiError::NotServed(_)) || error.is_forbidden() {
+            self.starting = None;
+        }
+        if matches!(error, ApiError::NotServed(_)) {
+            self.context.controller.health.set_served(&self.name, false);
+        }
+        self.dispatcher.iter_mut().for_each(Dispatcher::stop_listing);
+        self.health.set(false);
+        let mut rules: Vec<_> = self.rules.iter().map(|loaded| loaded.rule.name.clone()).collect();
+        rules.sort();
+        rules.dedup();
+        let message = format!("cannot watch {}: {error}", self.subject());
+        if self.trouble.as_ref().is_none_or(|(snapshot, since)| *snapshot != message || since.elapsed() > REMINDER) {
+            warn!(kind = %self.name, namespace = self.namespace, rules = rules.join(","), %error, "cannot watch; trying again");
+            self.trouble = Some((message.clone(), Instant::now()));
+        }
+        self.context.controller.health.set_trouble(self.subject(), Some(Trouble { rules, message }));
+    }
+
+    fn subject(&self) -> String {
+        format!("{}{}", self.name, self.namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default())
+    }
+
+    /// Such an entry matches nothing, and only discovery can tell that of a custom kind.
+    fn check_scope(&self, kind: &Kind) {
+        let mut found = None;
+        for loaded in self.rules.iter().filter(|loaded| !kind.namespaced && loaded.rule.standing != Standing::Orphaned)
+        {
+            for (index, entry) in self.entries(loaded) {
+                if let Err(problem) = entry.check_cluster_scoped() {
+                    let message =
+                        loaded.rule.origin.locate(&problem.under(&format!("/spec/match/{index}"))).to_string();
+                    error!("{message}");
+                    found = Some(Trouble { rules: vec![loaded.rule.name.clone()], message });
+                }
+            }
+        }
+        self.context.controller.health.set_trouble(format!("scope of {}", self.subject()), found);
+    }
+
+    fn entries<'a>(&'a self, loaded: &'a LoadedRule) -> impl Iterator<Item = (usize, &'a Match)> {
+        let entries = loaded.rule.matches.iter().enumerate();
+        entries.filter(|(_, entry)| entry.api_version == self.name.api_version && entry.kind == self.name.kind)
+    }
+}

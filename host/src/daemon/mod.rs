@@ -1,0 +1,68 @@
+//! The process behind `epilogue run`: signals, probes, reloading and leadership around the controller.
+
+mod admin;
+mod leader;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tracing::info;
+
+pub use admin::Readiness;
+pub use leader::Host;
+
+use crate::catalog::{Loader, Reloader};
+use crate::cluster::Cluster;
+use crate::controller::HostInfo;
+use crate::rule::Site;
+
+pub struct Setup {
+    pub cluster: Arc<Cluster>,
+    pub loader: Loader,
+    pub site: Site,
+    pub settings: Settings,
+}
+
+pub struct Settings {
+    pub plugin_dir: PathBuf,
+    pub leader_elect: bool,
+    pub admin_addr: String,
+    pub poll_interval: Duration,
+    pub drain_timeout: Option<Duration>,
+}
+
+/// Runs until a signal. The signals are caught from before `setup`, which may take a while.
+pub async fn run(setup: impl Future<Output = Result<Setup>>) -> Result<()> {
+    let readiness = Arc::new(Readiness::default());
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut next_signal = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+    tokio::select! {
+        result = async { serve(setup.await?, readiness.clone()).await } => result?,
+        () = async {
+            next_signal().await;
+            readiness.draining.cancel();
+            next_signal().await;
+        } => bail!("stopped by a second signal; objects with unfinished attempts stay held"),
+    }
+    info!("stopped");
+    Ok(())
+}
+
+async fn serve(Setup { cluster, loader, site, settings }: Setup, readiness: Arc<Readiness>) -> Result<()> {
+    admin::serve(&settings.admin_addr, readiness.clone()).await?;
+    let first_load = Reloader::start(settings.plugin_dir.clone(), loader);
+    let start = async { tokio::try_join!(first_load, async { Ok(HostInfo::learn(cluster.clone(), site).await) }) };
+    let Some(started) = readiness.draining.run_until_cancelled(start).await else { return Ok(()) };
+    let ((reloader, catalog), info) = started?;
+    let (publisher, catalogs) = watch::channel(catalog);
+    tokio::spawn(reloader.run(settings.poll_interval, publisher));
+    tokio::spawn(readiness.clone().follow(catalogs.clone()));
+
+    let host =
+        Host { info, catalogs, readiness, plugin_dir: settings.plugin_dir, drain_timeout: settings.drain_timeout };
+    if settings.leader_elect { host.stand_for_election(cluster).await } else { host.act_alone(cluster).await }
+}

@@ -1,0 +1,10 @@
+//! CEL expressions, and the templates that hold them.
+
+mod escape;
+mod expression;
+mod meter;
+mod template;
+
+pub use escape::is_url;
+pub use expression::{Expression, Scope};
+pub use template::{ConfigTemplate, Template};

@@ -1,0 +1,137 @@
+//! Classifies every field of the rule schema, so that a new one cannot be overlooked.
+//!
+//! Each field has an edit, which shows whether the ledger, `selects_like` and the list of credentials follow it.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{Rule, Site, schema};
+use crate::ledger::RuleRecord;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Class {
+    /// It decides which objects have work, so an edit needs a new list. The ledger records it.
+    Selects,
+    /// The commands need it, so the ledger records it.
+    Public,
+    /// It stays out of the ledger.
+    Private,
+    /// It stays out of the ledger, and its Secret is known to the guard and to RBAC.
+    Credential,
+}
+
+#[rustfmt::skip]
+fn fields() -> Vec<(&'static str, Class, Value)> {
+    use Class::*;
+    let secret = || json!({"secretKeyRef": {"name": "edited", "key": "k"}});
+    vec![
+        ("match/0/apiVersion", Selects, json!("a.io/v2")),
+        ("match/0/kind", Selects, json!("Other")),
+        ("match/0/namespaces", Selects, json!(["a"])),
+        ("match/0/excludeNamespaces", Selects, json!(["a"])),
+        ("match/0/labelSelector", Selects, json!("a")),
+        ("match/0/when", Selects, json!("true")),
+        ("mode", Selects, json!("Paused")),
+        ("onUnmatch", Selects, json!("Release")),
+        ("finalizer/name", Selects, json!("a.io/new")),
+        ("finalizer/add", Selects, json!(false)),
+        ("finalizer/formerNames", Selects, json!(["a.io/old"])),
+        ("plugin", Public, json!("other")),
+        ("after/0/rule", Public, json!("other")),
+        ("after/1/finalizer", Public, json!("a.io/other")),
+        ("retire/confirm", Public, json!("test")),
+        ("retire/after", Public, json!(["other"])),
+        ("deadline/after", Public, json!("2h")),
+        ("deadline/then", Public, json!("Release")),
+        ("brake/max", Public, json!(2)),
+        ("brake/per", Public, json!("2h")),
+        ("config", Private, json!({"a": 1})),
+        ("limits/timeout", Private, json!("1s")),
+        ("limits/memory", Private, json!("8Mi")),
+        ("limits/concurrency", Private, json!(1)),
+        ("retry/min", Private, json!("2s")),
+        ("retry/max", Private, json!("2s")),
+        ("allow/http/0/url", Private, json!("https://other.example")),
+        ("allow/http/0/methods", Private, json!(["PUT"])),
+        ("allow/http/0/readOnly", Private, json!(true)),
+        ("allow/http/0/caFile", Private, json!("ca.pem")),
+        ("allow/http/0/headers/0", Credential, secret()),
+        ("allow/http/0/basicAuth/username", Credential, secret()),
+        ("allow/http/0/basicAuth/password", Credential, secret()),
+        ("allow/kubernetes/0/apiGroups", Private, json!(["apps"])),
+        ("allow/kubernetes/0/resources", Private, json!(["services"])),
+        ("allow/kubernetes/0/resourceNames", Private, json!(["a"])),
+        ("allow/kubernetes/0/verbs", Private, json!(["list"])),
+        ("allow/kubernetes/0/namespaces", Private, json!(["a"])),
+    ]
+}
+
+fn unedited() -> Value {
+    json!({
+        "plugin": "p",
+        "match": [{"apiVersion": "a.io/v1", "kind": "Thing"}],
+        "after": [{"rule": "before"}, {"finalizer": "a.io/before"}],
+        "deadline": {"after": "1h"},
+        "brake": {"max": 1, "per": "1h"},
+        "finalizer": {}, "retire": {}, "limits": {}, "retry": {},
+        "allow": {
+            "http": [{"url": "https://h.example", "methods": ["GET"], "headers": {}, "basicAuth": {"username": "u", "password": "p"}}],
+            "kubernetes": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}],
+        },
+    })
+}
+
+/// The paths of the fields at and below `node`, with 0 for any index or key, and whether each is a credential.
+fn leaves(node: &Value, path: &str) -> Vec<(String, bool)> {
+    if let Some(reference) = node["$ref"].as_str() {
+        return match reference.ends_with("/Credential") {
+            true => vec![(path.to_owned(), true)],
+            false => leaves(schema().pointer(&reference[1..]).unwrap(), path),
+        };
+    }
+    let choices = ["anyOf", "oneOf"].iter().filter_map(|key| node[key].as_array()).flatten();
+    let mut found: Vec<_> = choices.flat_map(|choice| leaves(choice, path)).collect();
+    for (name, field) in node["properties"].as_object().into_iter().flatten() {
+        let path = format!("{path}/{name}");
+        let below = leaves(field, &path);
+        found.extend(if below.is_empty() { vec![(path, false)] } else { below });
+    }
+    for item in [&node["items"], &node["additionalProperties"]].into_iter().filter(|item| item.is_object()) {
+        found.extend(leaves(item, &format!("{path}/0")));
+    }
+    found
+}
+
+#[test]
+fn every_field_of_the_schema_is_classified() {
+    let in_schema: BTreeSet<_> = leaves(&schema()["properties"]["spec"], "").into_iter().collect();
+    let classified: BTreeSet<_> = fields()
+        .into_iter()
+        .map(|(path, class, _)| (format!("/{}", path.replace("/1/", "/0/")), class == Class::Credential))
+        .collect();
+    let differing: Vec<_> = in_schema.symmetric_difference(&classified).collect();
+    assert!(differing.is_empty(), "bring `fields` in line with the schema: {differing:?}");
+}
+
+#[test]
+fn each_field_behaves_as_its_class_says() {
+    let rule = |spec: &Value| Rule::from_spec("test", spec, &Site::default()).unwrap();
+    let recorded = |rule: &Rule| RuleRecord::new(rule, None, None).spec;
+    let before = rule(&unedited());
+    for (path, class, value) in fields() {
+        let mut spec = unedited();
+        let edit = serde_json::from_value(json!({"op": "add", "path": format!("/{path}"), "value": value})).unwrap();
+        json_patch::patch(&mut spec, &[edit]).unwrap();
+        let after = rule(&spec);
+        let is_listed = after.grants.secrets().any(|secret| secret.name == "edited");
+        let observed = match (recorded(&before) != recorded(&after), !before.selects_like(&after), is_listed) {
+            (true, true, false) => Some(Class::Selects),
+            (true, false, false) => Some(Class::Public),
+            (false, false, false) => Some(Class::Private),
+            (false, false, true) => Some(Class::Credential),
+            _ => None,
+        };
+        assert_eq!(observed, Some(class), "{path}");
+    }
+}

@@ -1,0 +1,81 @@
+//! What the sandbox needs from outside to run a cleanup.
+
+use std::sync::Arc;
+
+use crate::object::Object;
+use crate::outcome::{Cause, Checkpoint};
+pub use crate::sandbox::bindings::epilogue::plugin::http::{Request as HttpRequest, Response as HttpResponse};
+pub use crate::sandbox::bindings::epilogue::plugin::kubernetes::Collection;
+pub use crate::sandbox::bindings::epilogue::plugin::types::{CallError, ErrorKind};
+
+/// The calls that reach beyond the sandbox. Nothing in their arguments has been checked.
+#[async_trait::async_trait]
+pub trait Capabilities: Send + Sync {
+    /// Returns JSON.
+    async fn kubernetes(&self, request: KubeRequest) -> Result<String, CallError>;
+
+    async fn http(&self, request: HttpRequest) -> Result<HttpResponse, CallError>;
+
+    /// Gets each line that the plugin logs, and its backtrace, for a person who watches the attempt.
+    fn on_log(&self, line: &str);
+}
+
+pub struct KubeRequest {
+    pub collection: Collection,
+    pub call: KubeCall,
+    /// JSON.
+    pub options: String,
+}
+
+#[derive(Debug)]
+pub enum KubeCall {
+    Get { name: String },
+    List,
+    Create { object: String },
+    Patch { name: String, patch: String },
+    Delete { name: String, uid: String },
+}
+
+impl KubeCall {
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Get { .. } => "get",
+            Self::List => "list",
+            Self::Create { .. } => "create",
+            Self::Patch { .. } => "patch",
+            Self::Delete { .. } => "delete",
+        }
+    }
+}
+
+/// What a plugin may learn and do in one attempt.
+pub struct AttemptContext {
+    pub rule: String,
+    pub object: Arc<Object>,
+    pub cause: Cause,
+    pub number: u32,
+    pub checkpoint: Option<Checkpoint>,
+    pub capabilities: Arc<dyn Capabilities>,
+}
+
+impl CallError {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, status: None, message: message.into() }
+    }
+
+    pub fn api(status: u16, message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Api, status: Some(status), message: message.into() }
+    }
+
+    pub fn denied(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Denied, message)
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+}

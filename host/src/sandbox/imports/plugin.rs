@@ -1,0 +1,100 @@
+//! The interfaces of `epilogue:plugin`.
+
+use wasmtime::Result;
+
+use super::calls::{CallError, Collection, ErrorKind, KubeCall, KubeRequest};
+use super::state::{HTTP_REPLY, Reply, State};
+use crate::outcome::{Cause, Checkpoint};
+use crate::sandbox::bindings::epilogue::plugin::{attempt, http, kubernetes, log, types};
+
+impl State {
+    async fn call_kubernetes(&mut self, collection: Collection, call: KubeCall, options: String) -> Reply<String> {
+        let reply = self.begin_call("the Kubernetes API")?.kubernetes(KubeRequest { collection, call, options }).await;
+        self.end_call(reply)
+    }
+}
+
+impl types::Host for State {}
+
+impl attempt::Host for State {
+    fn target(&mut self) -> Result<attempt::ObjectReference> {
+        let object = &self.context()?.object;
+        Ok(attempt::ObjectReference {
+            api_version: object.api_version().to_owned(),
+            kind: object.kind().to_owned(),
+            namespace: object.namespace().map(str::to_owned),
+            name: object.name().to_owned(),
+            uid: object.uid().to_owned(),
+        })
+    }
+
+    fn object(&mut self) -> Result<String> {
+        Ok(serde_json::to_string(self.context()?.object.json())?)
+    }
+
+    fn rule(&mut self) -> Result<String> {
+        Ok(self.context()?.rule.clone())
+    }
+
+    fn cause(&mut self) -> Result<attempt::CleanupCause> {
+        self.context().map(|context| match context.cause {
+            Cause::Deleted => attempt::CleanupCause::Deleted,
+            Cause::Retired => attempt::CleanupCause::Retired,
+        })
+    }
+
+    fn number(&mut self) -> Result<u32> {
+        Ok(self.context()?.number)
+    }
+
+    fn checkpoint(&mut self) -> Result<Option<attempt::SavedCheckpoint>> {
+        let saved = self.context()?.checkpoint.clone();
+        Ok(saved.map(|Checkpoint { value, restored }| attempt::SavedCheckpoint { value, restored }))
+    }
+
+    fn save_checkpoint(&mut self, value: String) -> Reply<()> {
+        if value.len() > Checkpoint::MAX_BYTES {
+            let message =
+                format!("a checkpoint may have {} bytes, and this one has {}", Checkpoint::MAX_BYTES, value.len());
+            return Ok(Err(CallError::new(ErrorKind::TooLarge, message)));
+        }
+        self.context()?.checkpoint = Some(Checkpoint { value, restored: false });
+        Ok(Ok(()))
+    }
+}
+
+impl kubernetes::Host for State {
+    async fn get(&mut self, collection: Collection, name: String, options: String) -> Reply<String> {
+        self.call_kubernetes(collection, KubeCall::Get { name }, options).await
+    }
+
+    async fn list_page(&mut self, collection: Collection, options: String) -> Reply<String> {
+        self.call_kubernetes(collection, KubeCall::List, options).await
+    }
+
+    async fn create(&mut self, collection: Collection, object: String, options: String) -> Reply<String> {
+        self.call_kubernetes(collection, KubeCall::Create { object }, options).await
+    }
+
+    async fn patch(&mut self, collection: Collection, name: String, patch: String, options: String) -> Reply<String> {
+        self.call_kubernetes(collection, KubeCall::Patch { name, patch }, options).await
+    }
+
+    async fn delete(&mut self, collection: Collection, name: String, uid: String, options: String) -> Reply<()> {
+        // The API server's reply can hold the object, which a grant to delete does not cover.
+        Ok(self.call_kubernetes(collection, KubeCall::Delete { name, uid }, options).await?.map(drop))
+    }
+}
+
+impl http::Host for State {
+    async fn send(&mut self, request: http::Request) -> Reply<http::Response> {
+        let reply = self.begin_call(HTTP_REPLY)?.http(request).await;
+        self.end_call(reply)
+    }
+}
+
+impl log::Host for State {
+    fn write(&mut self, level: log::Level, message: String) -> Result<()> {
+        Ok(self.log.write(level, &message)?)
+    }
+}
