@@ -21,6 +21,7 @@ mod outcome;
 mod permission;
 mod rule;
 mod sandbox;
+mod task;
 mod text;
 mod throttle;
 

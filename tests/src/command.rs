@@ -44,7 +44,7 @@ impl Scene {
     /// In the arguments, which are split at spaces, `NS` is the scene's namespace.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Host::command();
-        command.env("KUBECONFIG", &self.admin_kubeconfig).env("EPILOGUE_HOST_NAMESPACE", &self.host_namespace);
+        command.env("KUBECONFIG", self.command_kubeconfig()).env("EPILOGUE_HOST_NAMESPACE", &self.host_namespace);
         command.args(arguments.split(' ').map(|word| if word == "NS" { &self.namespace } else { word }));
         command
     }

@@ -1,7 +1,7 @@
 //! Stands between the host and the API server, to count its requests and to disturb them.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -43,6 +43,8 @@ pub struct Proxy {
     injector: Arc<Mutex<Injector>>,
     /// Each change ends the watches that are open.
     interruption: watch::Sender<Interruption>,
+    /// Lists leave out the objects of scenes other than the one with this namespace.
+    scene: Arc<OnceLock<String>>,
 }
 
 impl Proxy {
@@ -59,12 +61,17 @@ impl Proxy {
             received: Arc::default(),
             injector: Arc::new(Mutex::new(Box::new(|_| None))),
             interruption: watch::Sender::new(Interruption::Sever),
+            scene: Arc::default(),
         };
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
         tokio::spawn(
             axum::serve(listener, axum::Router::new().fallback(forward).with_state(proxy.clone())).into_future(),
         );
         proxy
+    }
+
+    pub(crate) fn hide_other_scenes(&self, namespace: &str) {
+        self.scene.get_or_init(|| namespace.to_owned());
     }
 
     pub fn inject(&self, injector: impl FnMut(&Received) -> Option<Fault> + Send + 'static) {
@@ -144,9 +151,24 @@ async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
             };
             Body::from_stream(chunks.chain(silence.flatten_stream()))
         }),
+        Ok(response) if let Some(own) = proxy.scene.get().filter(|_| received.path.contains("limit=")) => {
+            let (mut head, body) = response.into_parts();
+            head.headers.remove("content-length");
+            Response::from_parts(head, only_of_scene(&body.collect_bytes().await.unwrap_or_default(), own).into())
+        }
         Ok(response) if !matches!(fault, Some(Fault::LoseReply)) => response.map(Body::new),
         _ => refusal(502),
     }
+}
+
+fn only_of_scene(page: &[u8], own: &str) -> Vec<u8> {
+    let Ok(mut json) = serde_json::from_slice::<serde_json::Value>(page) else { return page.to_vec() };
+    let is_shown = |item: &serde_json::Value| {
+        let namespace = item["metadata"]["namespace"].as_str().unwrap_or_default();
+        !namespace.starts_with("scene-") || format!("{namespace}-").starts_with(&format!("{own}-"))
+    };
+    json.get_mut("items").and_then(|items| items.as_array_mut()).into_iter().for_each(|items| items.retain(is_shown));
+    json.to_string().into_bytes()
 }
 
 fn refusal(code: u16) -> Response {

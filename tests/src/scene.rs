@@ -53,6 +53,7 @@ impl Scene {
             namespace,
             folder,
         };
+        Proxy::start(scene.api.clone(), &scene.command_kubeconfig()).await.hide_other_scenes(&scene.namespace);
         std::fs::create_dir(&scene.plugin_dir).unwrap();
         for name in [&scene.namespace, &scene.host_namespace] {
             scene.create_other(NAMESPACE, name, json!({})).await;
@@ -139,6 +140,11 @@ impl Scene {
 
     pub fn proxied_kubeconfig(&self) -> PathBuf {
         self.folder.path().join("kubeconfig")
+    }
+
+    /// All scenes use the default instance, so a command must not see the finalizers of the others.
+    pub(crate) fn command_kubeconfig(&self) -> PathBuf {
+        self.folder.path().join("command-kubeconfig")
     }
 
     pub fn host_command(&self) -> Command {

@@ -37,6 +37,10 @@
   {{- include "epilogue.allow" (list $roles $home (merge (dict "resourceNames" (list (index . 2)) "verbs" (list "get" "list" "watch" "update")) $what)) }}
 {{- end }}
 
+{{- if not .Values.watchNamespaces }}
+  {{- include "epilogue.allow" (list $roles "" (dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions") "verbs" (list "get" "list"))) }}
+{{- end }}
+
 {{- range $name, $spec := .Values.rules }}
 {{- if $spec }}
   {{- $grants := dig "allow" "kubernetes" list $spec }}

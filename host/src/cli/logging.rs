@@ -29,7 +29,9 @@ impl Logging {
         let ours =
             || EnvFilter::new(format!("warn,kube_client::client::builder=off,epilogue={0},plugin={0}", self.log_level));
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| ours());
-        let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+        // It would report a failed write with `eprintln!`, which panics when stderr is the trouble.
+        let log =
+            tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
         let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         match self.log_format {
             Format::Text => log.with_ansi(colour).with_target(false).init(),

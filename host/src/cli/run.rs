@@ -41,6 +41,10 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = duration)]
     poll_interval: Duration,
 
+    /// How often to check each watch against a full list
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    resync_interval: Duration,
+
     /// How long running attempts may go on after SIGTERM [default: 25s, or 1.5s with --leader-elect]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     drain_timeout: Option<Duration>,
@@ -75,6 +79,7 @@ pub async fn execute(mut options: Options) -> Result<ExitCode> {
             leader_elect: options.leader_elect,
             admin_addr: options.admin_addr,
             poll_interval: options.poll_interval,
+            resync_interval: options.resync_interval,
             drain_timeout: options.drain_timeout,
         };
         Ok(Setup { cluster, loader: options.bundled.loader()?.for_site(site.clone()), site, settings })

@@ -2,12 +2,13 @@
 //! does no harm.
 
 use std::fmt;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use serde_json::Value;
 
-use super::{ApiError, Cluster, Request};
+use super::{ApiError, Cluster, Depth, Query, Request};
 use crate::object::{Identity, Object, api_group};
 use crate::rule::{Bounds, Match};
 use crate::text::{self, url_encoded};
@@ -98,8 +99,56 @@ impl Cluster {
         Ok(kind)
     }
 
-    /// `None` if no version of its group has the kind, so that there are no objects of it.
+    /// `None` if the kind does not exist, so that there are no objects of it. A CRD that serves no version still has
+    /// its objects, which is [`ApiError::NotServed`].
     pub async fn kind_in_any_version(&self, name: &KindName) -> Result<Option<Arc<Kind>>, ApiError> {
+        if let Some(kind) = self.served_in_any_version(name).await? {
+            return Ok(Some(kind));
+        }
+        let why = match self.definition_of(name).await {
+            Ok(None) => return Ok(None),
+            Ok(Some(crd)) => {
+                format!("its CRD {crd} exists, so it may have objects; serve a version, or delete the CRD")
+            }
+            Err(error) if error.is_forbidden() => {
+                "only `list` and `get` on customresourcedefinitions could show that it has no objects".to_owned()
+            }
+            Err(error) => return Err(error),
+        };
+        Err(ApiError::NotServed(format!("no version of it is served, but {why}")))
+    }
+
+    /// The name of the kind's CRD, if it has one.
+    async fn definition_of(&self, name: &KindName) -> Result<Option<String>, ApiError> {
+        let group = api_group(&name.api_version);
+        if !group.contains('.') {
+            return Ok(None);
+        }
+        let definitions = Kind {
+            name: KindName {
+                api_version: "apiextensions.k8s.io/v1".to_owned(),
+                kind: "CustomResourceDefinition".to_owned(),
+            },
+            plural: "customresourcedefinitions".to_owned(),
+            namespaced: false,
+        };
+        // A CRD is named PLURAL.GROUP, and only its spec has the kind.
+        let mut in_group = Vec::new();
+        let note = |crd: Object| {
+            in_group.extend(crd.name().split_once('.').filter(|(_, its)| *its == group).map(|_| crd.identity()));
+            ControlFlow::<()>::Continue(())
+        };
+        self.list(&definitions, &Query { is_lean: true, ..Query::new(None, Depth::Metadata) }, note).await?;
+        for crd in in_group {
+            if self.read(&definitions, &crd).await?.is_some_and(|crd| crd.json()["spec"]["names"]["kind"] == name.kind)
+            {
+                return Ok(Some(crd.name));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn served_in_any_version(&self, name: &KindName) -> Result<Option<Arc<Kind>>, ApiError> {
         self.forget_kind(name);
         let mut versions = vec![name.api_version.clone()];
         if let Some((group, _)) = name.api_version.split_once('/') {

@@ -41,7 +41,7 @@ impl Election {
     pub async fn acquire(&mut self, on_standby: impl Fn()) -> Arc<Fence> {
         let leases = KindName { api_version: "coordination.k8s.io/v1".to_owned(), kind: "Lease".to_owned() };
         let mut watch =
-            Watch::start(self.cluster.clone(), leases, Query::named(self.cluster.host_namespace(), &self.name));
+            Watch::start(self.cluster.clone(), leases, Query::named(self.cluster.host_namespace(), &self.name), None);
         let mut announced = None;
         loop {
             let sent = Instant::now();

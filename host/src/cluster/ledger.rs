@@ -69,13 +69,30 @@ impl LedgerStore {
         Ok(found)
     }
 
+    /// Every ledger of this instance in the cluster that can be read.
+    pub async fn read_all(cluster: &Cluster, instance: &Instance) -> Result<Vec<Ledger>, ApiError> {
+        let mut found = Vec::new();
+        let query = Query { label_selector: format!("{LABEL}={instance}"), ..Query::new(None, Depth::Full) };
+        let visit = |object: Object| {
+            found.extend(object.json()["data"][KEY].as_str().and_then(|json| Ledger::parse(json).ok()));
+            ControlFlow::<()>::Continue(())
+        };
+        cluster.list(&*cluster.kind(&config_maps()).await?, &query, visit).await?;
+        Ok(found)
+    }
+
     /// As `namespace/name`.
     pub fn place(&self) -> String {
         format!("{}/{}", self.cluster.host_namespace(), self.name())
     }
 
     pub fn watch(&self) -> Watch {
-        Watch::start(self.cluster.clone(), config_maps(), Query::named(self.cluster.host_namespace(), &self.name()))
+        Watch::start(
+            self.cluster.clone(),
+            config_maps(),
+            Query::named(self.cluster.host_namespace(), &self.name()),
+            None,
+        )
     }
 
     pub async fn read(&self) -> Result<Option<Stored>, LedgerError> {

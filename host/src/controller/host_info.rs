@@ -1,6 +1,7 @@
 //! What stays the same for as long as the host runs.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::catalog::Catalog;
 use crate::cluster::{Cluster, LedgerStore};
@@ -12,16 +13,17 @@ pub struct HostInfo {
     pub site: Site,
     /// The ledger's last request from before this host started.
     pub baseline: u64,
+    pub resync_interval: Duration,
 }
 
 impl HostInfo {
     /// Reads the ledger, to tell the requests that are meant for this host from earlier ones.
-    pub async fn learn(cluster: Arc<Cluster>, site: Site) -> Self {
+    pub async fn learn(cluster: Arc<Cluster>, site: Site, resync_interval: Duration) -> Self {
         let baseline = match LedgerStore::new(cluster, site.instance.clone()).read_patiently().await {
             Ok(stored) => stored.map_or(0, |stored| stored.ledger.requests.serial),
             Err(_) => Requests::serial_at(jiff::Timestamp::now()),
         };
-        Self { site, baseline }
+        Self { site, baseline, resync_interval }
     }
 
     pub(super) fn rules_in_force(&self, catalog: &Catalog, ledger: &Ledger) -> Vec<Rule> {

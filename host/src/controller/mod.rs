@@ -83,6 +83,7 @@ impl Controller {
             reconciler,
             adds: adds.clone(),
             startup: Startup::default(),
+            resync_interval: info.resync_interval,
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(writer.run());
@@ -160,7 +161,7 @@ impl Controller {
         }
         if std::mem::replace(&mut self.heard, serial) != serial {
             let (adds, health) = (self.watching.adds.clone(), self.context.health.clone());
-            tokio::spawn(async move {
+            crate::task::spawn("confirmation", async move {
                 adds.landed().await;
                 health.set_obeyed(serial);
             });

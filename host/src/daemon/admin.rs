@@ -70,7 +70,7 @@ pub async fn serve(address: &str, readiness: Arc<Readiness>) -> Result<()> {
         .route("/readyz", get(ready))
         .route("/metrics", get(async || ([(CONTENT_TYPE, OPEN_METRICS)], METRICS.encode())))
         .with_state(readiness);
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    crate::task::spawn("admin server", axum::serve(listener, routes).into_future());
     Ok(())
 }
 

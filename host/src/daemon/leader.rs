@@ -69,7 +69,7 @@ impl Host {
         let start = Controller::start(cluster, backends, self.info.clone(), self.catalogs.clone(), draining);
         let Some(controller) = draining.run_until_cancelled(start).await else { return Ok(()) };
         let (started, readiness) = (controller.started(), self.readiness.clone());
-        let _announcing = AbortOnDropHandle::new(tokio::spawn(async move {
+        let _announcing = AbortOnDropHandle::new(crate::task::spawn("start-up", async move {
             started.await;
             readiness.set_started();
         }));

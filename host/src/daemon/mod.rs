@@ -19,6 +19,7 @@ use crate::catalog::{Loader, Reloader};
 use crate::cluster::Cluster;
 use crate::controller::HostInfo;
 use crate::rule::Site;
+use crate::task;
 
 pub struct Setup {
     pub cluster: Arc<Cluster>,
@@ -32,6 +33,7 @@ pub struct Settings {
     pub leader_elect: bool,
     pub admin_addr: String,
     pub poll_interval: Duration,
+    pub resync_interval: Duration,
     pub drain_timeout: Option<Duration>,
 }
 
@@ -42,6 +44,7 @@ pub async fn run(setup: impl Future<Output = Result<Setup>>) -> Result<()> {
     let mut next_signal = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
     tokio::select! {
         result = async { serve(setup.await?, readiness.clone()).await } => result?,
+        name = task::first_death() => bail!("the task `{name}` failed, so the host stops; its objects stay held"),
         () = async {
             next_signal().await;
             readiness.draining.cancel();
@@ -55,12 +58,16 @@ pub async fn run(setup: impl Future<Output = Result<Setup>>) -> Result<()> {
 async fn serve(Setup { cluster, loader, site, settings }: Setup, readiness: Arc<Readiness>) -> Result<()> {
     admin::serve(&settings.admin_addr, readiness.clone()).await?;
     let first_load = Reloader::start(settings.plugin_dir.clone(), loader);
-    let start = async { tokio::try_join!(first_load, async { Ok(HostInfo::learn(cluster.clone(), site).await) }) };
+    let start = async {
+        tokio::try_join!(first_load, async {
+            Ok(HostInfo::learn(cluster.clone(), site, settings.resync_interval).await)
+        })
+    };
     let Some(started) = readiness.draining.run_until_cancelled(start).await else { return Ok(()) };
     let ((reloader, catalog), info) = started?;
     let (publisher, catalogs) = watch::channel(catalog);
-    tokio::spawn(reloader.run(settings.poll_interval, publisher));
-    tokio::spawn(readiness.clone().follow(catalogs.clone()));
+    task::spawn("reloader", reloader.run(settings.poll_interval, publisher));
+    task::spawn("readiness", readiness.clone().follow(catalogs.clone()));
 
     let host =
         Host { info, catalogs, readiness, plugin_dir: settings.plugin_dir, drain_timeout: settings.drain_timeout };

@@ -14,6 +14,7 @@ use crate::rule::grant::{KubernetesGrant, VERBS};
 use crate::rule::{Bounds, Instance, Match, Rule};
 
 const ALL: &str = "*";
+const DEFINITIONS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
 const EVENTS: (&str, &str) = ("events.k8s.io", "events");
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,9 +36,13 @@ pub struct Need {
     pub or_in: Vec<String>,
 }
 
-/// For the ledger and the lease.
-pub fn of_host(namespace: &str, instance: &Instance) -> BTreeSet<Permission> {
+/// For the ledger and the lease, and to tell a CRD that serves no version from one that is gone.
+/// A host that `is_confined` to some namespaces does without the last, and so needs no ClusterRole.
+pub fn of_host(namespace: &str, instance: &Instance, is_confined: bool) -> BTreeSet<Permission> {
     let mut all = BTreeSet::from([events(Some(namespace))]);
+    if !is_confined {
+        all.extend(["get", "list"].map(|verb| Permission::new(None, DEFINITIONS, verb)));
+    }
     for (group, resource, role) in [("", "configmaps", "ledger"), ("coordination.k8s.io", "leases", "leader")] {
         let permission = |verb| Permission::new(Some(namespace), (group, resource), verb);
         // RBAC cannot bind a create to a name.

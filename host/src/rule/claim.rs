@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Bounds, Instance, Match, Rule, Site, Standing};
+use super::{Bounds, Instance, Match, Rule, Site, Standing, names};
 use crate::document::Problem;
+use crate::object::Object;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Claim {
@@ -60,4 +61,27 @@ pub fn orphan_rules(claims: impl IntoIterator<Item = Claim>, instance: &Instance
         })
     };
     grouped.into_iter().map(orphan_rule).collect()
+}
+
+/// A claim for each finalizer under the instance's own domain that the object has outside the bounds of all rules.
+/// A backup tool brings these about when it restores an object into another namespace.
+pub fn stray_claims(object: &Object, rules: &[Rule], instance: &Instance) -> Vec<Claim> {
+    let claim = |finalizer: &str| {
+        let usual_rule = instance.own_finalizer(finalizer)?;
+        let users = || rules.iter().filter(|rule| rule.finalizers().any(|name| name == finalizer));
+        if users().flat_map(|rule| &rule.matches).any(|entry| entry.is_around(object)) {
+            return None;
+        }
+        let named = users().next().map_or(usual_rule, |rule| &rule.name);
+        let bounds = Bounds {
+            api_version: object.api_version().to_owned(),
+            kind: object.kind().to_owned(),
+            namespaces: None,
+            exclude_namespaces: Vec::new(),
+            within: Vec::new(),
+        };
+        let rule = if names::check_rule(named).is_ok() { named } else { "unknown" };
+        Some(Claim { rule: rule.to_owned(), finalizer: finalizer.to_owned(), bounds })
+    };
+    object.finalizers().filter_map(claim).collect()
 }

@@ -15,6 +15,11 @@ impl Instance {
         self.key("", rule)
     }
 
+    /// For a finalizer under this instance's own domain, the rest of its name.
+    pub fn own_finalizer<'a>(&self, finalizer: &'a str) -> Option<&'a str> {
+        finalizer.strip_prefix(&self.default_finalizer(""))
+    }
+
     pub fn status_annotation(&self, rule: &str) -> String {
         self.key("status.", rule)
     }

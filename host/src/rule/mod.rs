@@ -24,7 +24,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::cel::{ConfigTemplate, Scope};
-pub use claim::{Claim, orphan_rules};
+pub use claim::{Claim, orphan_rules, stray_claims};
 pub use grant::Reserved;
 pub use instance::Instance;
 pub use matching::{Bounds, Fit, Match, Selector, condition_id, is_built_in_cluster_scoped, usual_plural};

@@ -42,7 +42,7 @@ pub fn objects(options: &Options) -> Result<Vec<Value>> {
     let Installation { host_namespace, service_account, instance, .. } = &options.installation;
     let rules = options.installation.rules(&options.namespaces)?;
     let kinds = options.installation.kind_names(&rules, &options.cluster_scoped)?;
-    let mut all = permission::of_host(host_namespace, instance);
+    let mut all = permission::of_host(host_namespace, instance, !options.namespaces.is_empty());
     for rule in &rules {
         let needs = permission::of_rule(rule, host_namespace, |entry| Some(kinds.resource(entry)));
         ensure!(

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
+use tokio::sync::OnceCell;
 
 use crate::cli::connection::Connection;
-use crate::cluster::{Cluster, LedgerStore};
+use crate::cluster::{ApiError, Cluster, LedgerStore};
 use crate::ledger::Ledger;
-use crate::rule::{Rule, Standing};
+use crate::rule::{Instance, Match, Rule, Standing};
 use crate::text;
 
 pub struct Installation {
@@ -18,6 +19,9 @@ pub struct Installation {
     pub ledger: Ledger,
     /// With the orphan rules.
     pub rules: Vec<Rule>,
+    pub instance: Instance,
+    /// The finalizers and bounds of other installations of this instance, once something has asked for them.
+    pub(super) neighbours: OnceCell<Result<Vec<(String, Match)>, ApiError>>,
 }
 
 /// There is no ledger, as opposed to one that cannot be read.
@@ -37,7 +41,7 @@ impl Installation {
             || NotInstalled(format!("there is no ledger {}; check --host-namespace and --instance", store.place()));
         let ledger = store.read().await?.ok_or_else(missing)?.ledger;
         let rules = ledger.recorded_rules(&connection.instance).map_err(|why| anyhow!(why))?;
-        Ok(Self { cluster, store, ledger, rules })
+        Ok(Self { cluster, store, ledger, rules, instance: connection.instance.clone(), neighbours: OnceCell::new() })
     }
 
     /// A rule and its orphan rules.

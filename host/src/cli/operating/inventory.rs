@@ -19,11 +19,18 @@ struct Listing {
     namespaces: BTreeSet<Option<String>>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Bounds,
+    /// All namespaces, if the user may list them.
+    WholeKind,
+}
+
 /// What could not be seen. Empty lists mean that the picture is whole.
 #[derive(Default)]
 pub struct Gaps {
     pub unlisted: Vec<String>,
-    /// Kinds that the cluster does not have, and so has no objects of.
+    /// Kinds that the cluster does not serve. One that may have objects all the same is in `unlisted` too.
     pub absent: Vec<KindName>,
 }
 
@@ -31,6 +38,7 @@ pub async fn visit(
     cluster: &Cluster,
     rules: &[&Rule],
     only_namespace: Option<&str>,
+    reach: Reach,
     mut see: impl FnMut(&Arc<Kind>, Object),
 ) -> Gaps {
     let mut gaps = Gaps::default();
@@ -45,20 +53,29 @@ pub async fn visit(
                 None if !kind.namespaced || namespaces.contains(&None) => vec![None],
                 None => namespaces.iter().map(Option::as_deref).collect(),
             };
+            let mut each = |object| {
+                spinner.inc(1);
+                see(&kind, object);
+                ControlFlow::<()>::Continue(())
+            };
+            if reach == Reach::WholeKind && only_namespace.is_none() && namespaces != [None] {
+                match cluster.list(&kind, &Query::new(None, depth), &mut each).await {
+                    Err(error) if error.is_forbidden() => {}
+                    listed => return listed.map(|_| true),
+                }
+            }
             for namespace in namespaces {
-                let each = |object| {
-                    spinner.inc(1);
-                    see(&kind, object);
-                    ControlFlow::<()>::Continue(())
-                };
-                cluster.list(&kind, &Query::new(namespace, depth), each).await?;
+                cluster.list(&kind, &Query::new(namespace, depth), &mut each).await?;
             }
             Ok::<_, ApiError>(true)
         };
         match list.await {
             Ok(true) => {}
             Ok(false) => gaps.absent.push(name),
-            Err(error) => gaps.unlisted.push(format!("cannot list {name}: {error}")),
+            Err(error) => {
+                gaps.unlisted.push(format!("cannot list {name}: {error}"));
+                gaps.absent.extend(matches!(error, ApiError::NotServed(_)).then_some(name));
+            }
         }
     }
     spinner.finish_and_clear();

@@ -10,6 +10,7 @@ mod release;
 mod resume;
 mod retry;
 mod status;
+mod strays;
 mod sweep;
 
 use std::process::ExitCode;

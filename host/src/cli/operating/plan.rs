@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::entry::Reference;
 use super::installation::{Installation, NotInstalled};
-use super::inventory;
+use super::inventory::{self, Reach};
 use crate::cli::bundled::Bundled;
 use crate::cli::connection::{Connection, namespace};
 use crate::cli::files::read_directory;
@@ -122,7 +122,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     let rules: Vec<_> = in_force.iter().collect();
 
     let mut changes = Vec::new();
-    let gaps = inventory::visit(&cluster, &rules, options.namespace.as_deref(), |_, object| {
+    let gaps = inventory::visit(&cluster, &rules, options.namespace.as_deref(), Reach::Bounds, |_, object| {
         for (rule, step) in inventory::steps(&object, &rules) {
             let change = |action| Change { rule: rule.name.clone(), action, object: Reference::to(&object) };
             changes.extend(Action::of(&step, rule, &object).map(change));

@@ -96,9 +96,6 @@ async fn release(cluster: &Cluster, installation: &Installation, options: &Optio
         !stops_adding || options.namespace.is_none(),
         "this stops the rule in every namespace; to free one, take it out of the rule and use --orphans, or use --deleting"
     );
-    if let Some(rule) = &options.rule {
-        installation.rules_called(rule)?;
-    }
     let target = match is_sweep {
         true => Target::Namespace(options.namespace.clone()),
         false => {
@@ -113,6 +110,12 @@ async fn release(cluster: &Cluster, installation: &Installation, options: &Optio
         only_orphans: options.orphans,
     };
     let sweep = Sweep::new(installation, target, selection);
+    // Only objects know of a rule whose finalizer came back from a backup.
+    if let Some(Err(unknown)) = options.rule.as_ref().map(|rule| installation.rules_called(rule))
+        && sweep.preview().await.0.is_empty()
+    {
+        return Err(unknown);
+    }
     let mut released = Released { dry_run: !options.yes, ..Released::default() };
     if !options.yes {
         (released.objects, released.errors) = sweep.preview().await;

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::entry::{Held, Reference, age};
 use super::installation::Installation;
-use super::inventory;
+use super::{inventory, strays};
 use crate::cli::connection::{Connection, namespace};
 use crate::cli::output::{Output, exit_code, sections, table};
 use crate::lifecycle::{Hold, Notice, Step};
@@ -81,20 +81,20 @@ struct Orphan {
 
 pub async fn execute(options: Options) -> Result<ExitCode> {
     let installation = Installation::find(&options.connection.connect().await?, &options.connection).await?;
-    let Installation { cluster, ledger, store, .. } = &installation;
+    let Installation { ledger, store, .. } = &installation;
     let rules: Vec<_> = installation.rules.iter().collect();
     let (mut held, mut orphans, mut holders) = (Vec::new(), Vec::new(), BTreeMap::new());
-    let gaps = inventory::visit(cluster, &rules, options.namespace.as_deref(), |_, object| {
-        for (rule, step) in inventory::steps(&object, &rules) {
-            held.extend(Held::of(&object, rule, &step, ledger));
+    let gaps = strays::visit(&installation, &rules, options.namespace.as_deref(), |_, object, rules| {
+        for (rule, step) in inventory::steps(object, rules) {
+            held.extend(Held::of(object, rule, &step, ledger));
             if matches!(step, Step::Report(Notice::Orphaned) | Step::Hold(Hold::Orphaned)) {
                 orphans.push(Orphan {
-                    object: Reference::to(&object),
+                    object: Reference::to(object),
                     rule: rule.name.clone(),
                     finalizer: rule.finalizer.clone(),
                 });
-            } else if rule.standing != Standing::Orphaned && rule.holds(&object) {
-                *holders.entry(&rule.name).or_default() += 1;
+            } else if rule.standing != Standing::Orphaned && rule.holds(object) {
+                *holders.entry(rule.name.clone()).or_default() += 1;
             }
         }
     })

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::entry::Reference;
 use super::installation::Installation;
-use super::inventory;
+use super::{inventory, strays};
 use crate::cluster::{FinalizerPatch, Kind, LetGo, ReleaseError};
 use crate::lifecycle::{Hold, Step};
 use crate::object::{Identity, Object};
@@ -153,38 +153,46 @@ impl<'a> Sweep<'a> {
         let mut jobs = Vec::new();
         let errors = match &self.target {
             Target::Namespace(namespace) => {
-                let chosen: Vec<_> = rules.iter().filter(|rule| self.includes(rule)).collect();
-                inventory::visit(cluster, &chosen, namespace.as_deref(), |kind, object| {
-                    jobs.extend(self.job(kind, &object))
-                })
-                .await
-                .unlisted
+                // A stray finalizer can be on any kind, and can name a rule that the ledger does not know.
+                let is_unknown =
+                    self.selection.rule.as_ref().is_some_and(|name| self.installation.rules_called(name).is_err());
+                let listed: Vec<_> = rules.iter().filter(|rule| is_unknown || self.is_named(rule)).collect();
+                let see =
+                    |kind: &Arc<Kind>, object: &Object, rules: &[&Rule]| jobs.extend(self.job(kind, object, rules));
+                strays::visit(self.installation, &listed, namespace.as_deref(), see).await.unlisted
             }
-            Target::Object(kind, identity) => match cluster.read(kind, identity).await {
-                Ok(object) => {
-                    jobs.extend(
-                        object.filter(|object| object.uid() == identity.uid).and_then(|object| self.job(kind, &object)),
-                    );
-                    Vec::new()
-                }
-                Err(error) => vec![format!("cannot read the object: {error}")],
-            },
+            Target::Object(kind, identity) => {
+                let read = async {
+                    let object = cluster
+                        .read(kind, identity)
+                        .await
+                        .map_err(|error| format!("cannot read the object: {error}"))?;
+                    if let Some(object) = object.filter(|object| object.uid() == identity.uid) {
+                        let strays = strays::rules_for(self.installation, &object).await?;
+                        jobs.extend(self.job(kind, &object, &rules.iter().chain(&strays).collect::<Vec<_>>()));
+                    }
+                    Ok::<(), String>(())
+                };
+                read.await.err().into_iter().collect()
+            }
         };
         (jobs, errors)
     }
 
-    fn includes(&self, rule: &Rule) -> bool {
-        let Selection { rule: only, spares_theirs, only_orphans, .. } = &self.selection;
-        only.as_ref().is_none_or(|name| *name == rule.name)
-            && (rule.adds_finalizer || !spares_theirs)
-            && (rule.standing == Standing::Orphaned || !only_orphans)
+    fn is_named(&self, rule: &Rule) -> bool {
+        let Selection { rule: only, spares_theirs, .. } = &self.selection;
+        only.as_ref().is_none_or(|name| *name == rule.name) && (rule.adds_finalizer || !spares_theirs)
     }
 
-    fn job(&self, kind: &Arc<Kind>, object: &Object) -> Option<Job> {
+    fn includes(&self, rule: &Rule) -> bool {
+        self.is_named(rule) && (rule.standing == Standing::Orphaned || !self.selection.only_orphans)
+    }
+
+    fn job(&self, kind: &Arc<Kind>, object: &Object, rules: &[&Rule]) -> Option<Job> {
         if object.finalizers().next().is_none() || (self.selection.only_deleting && !object.is_deleting()) {
             return None;
         }
-        let mut steps = inventory::steps(object, &self.installation.rules.iter().collect::<Vec<_>>());
+        let mut steps = inventory::steps(object, rules);
         // An orphan rule with nothing to say has handed the finalizer on to a rule, which may not be among those chosen.
         steps.retain(|(rule, step)| {
             self.includes(rule) && rule.holds(object) && (rule.standing != Standing::Orphaned || *step != Step::Nothing)

@@ -84,7 +84,9 @@ impl RuleLimits {
         // Permits that are in use are withdrawn as they come free.
         for _ in self.permits.forget_permits(surplus)..surplus {
             let permits = self.permits.clone();
-            tokio::spawn(async move { permits.acquire_owned().await.map(|permit| permit.forget()) });
+            crate::task::spawn("concurrency limit", async move {
+                permits.acquire_owned().await.map(|permit| permit.forget())
+            });
         }
     }
 }

@@ -38,7 +38,7 @@ impl RetireAfter {
         let start = || {
             let (verdict, verdicts) = watch::channel(Verdict::Pending);
             let inquiry = inquire(context.clone(), loaded.clone(), verdict);
-            tokio::spawn(context.draining.clone().run_until_cancelled_owned(inquiry));
+            crate::task::spawn("retire.after", context.draining.clone().run_until_cancelled_owned(inquiry));
             (loaded.revision, verdicts)
         };
         inquiries.entry(loaded.rule.name.clone()).or_insert_with(start).1.clone()

@@ -109,9 +109,15 @@ impl Dispatcher {
         if self.lists > 0 {
             self.startup_gate.stop_listing();
         }
-        (self.lists, self.is_listing) = (self.lists + 1, true);
+        self.is_listing = true;
         self.finalizers = FinalizerQueue::new(self.context.controller.clone(), self.context.adds.clone(), kind.clone());
         self.kind = kind;
+        self.begin_resync();
+    }
+
+    /// Every object is about to be seen again. Pending patches go on meanwhile.
+    pub fn begin_resync(&mut self) {
+        self.lists += 1;
         // A cleanup that has ended may be needed again, as after a restore of etcd.
         for slot in self.objects.values_mut().flat_map(|tracked| &mut tracked.slots) {
             if matches!(&slot.work, Work::Cleanup { triggers, .. } if triggers.is_closed()) {

@@ -138,13 +138,13 @@ impl FinalizerQueue {
             pending.phase = Phase::Sending;
             let (context, kind, patch) = (self.context.clone(), self.kind.clone(), pending.patch.clone());
             let adds = self.adds.clone();
-            self.sending.spawn(async move {
+            self.sending.spawn(crate::task::vital("finalizer patch", async move {
                 let _adding = adds.enter().await;
                 let is_current = context.rule_sets.borrow().revision == revision;
                 let result =
                     if is_current { Some(context.cluster.patch_finalizers(&kind, &patch).await) } else { None };
                 (patch, result)
-            });
+            }));
         }
     }
 

@@ -1,5 +1,6 @@
 //! Follows one kind, in one namespace or in all, for all the rules that name it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -105,13 +106,19 @@ impl KindWatcher {
             let has_when = self.rules.iter().any(|loaded| self.entries(loaded).any(|(_, entry)| entry.has_when()));
             let depth = if only_metadata { Depth::Metadata } else { Depth::Full };
             let query = Query { is_lean: only_metadata && !has_when, ..Query::new(self.namespace.as_deref(), depth) };
-            self.watch = Some(Watch::start(self.context.controller.cluster.clone(), self.name.clone(), query));
+            self.watch = Some(Watch::start(
+                self.context.controller.cluster.clone(),
+                self.name.clone(),
+                query,
+                Some(self.context.resync_interval),
+            ));
         }
     }
 
     fn rest(&mut self) {
         (self.watch, self.dispatcher, self.starting, self.trouble) = (None, None, None, None);
         self.health.clear();
+        self.set_resync_error(None);
         self.context.controller.health.set_trouble(self.subject(), None);
     }
 
@@ -128,8 +135,15 @@ impl KindWatcher {
             (Change::Listed, Some(dispatcher)) => {
                 dispatcher.end_list();
                 self.starting = None;
+                self.set_resync_error(None);
                 info!(kind = %self.name, namespace = self.namespace, "listed");
             }
+            (Change::Resyncing, Some(dispatcher)) => dispatcher.begin_resync(),
+            (Change::Resynced(Ok(())), Some(dispatcher)) => {
+                dispatcher.end_list();
+                self.set_resync_error(None);
+            }
+            (Change::Resynced(Err(error)), _) => self.set_resync_error(Some(error)),
             (Change::Following, _) => {
                 self.health.set(true);
                 self.context.controller.health.set_served(&self.name, true);
@@ -139,7 +153,7 @@ impl KindWatcher {
                 }
             }
             (Change::Trouble(error), _) => self.note_trouble(&error),
-            (Change::Seen(_) | Change::Gone(_) | Change::Listed, None) => {}
+            (Change::Seen(_) | Change::Gone(_) | Change::Listed | Change::Resyncing | Change::Resynced(_), None) => {}
         }
     }
 
@@ -153,15 +167,26 @@ impl KindWatcher {
         }
         self.dispatcher.iter_mut().for_each(Dispatcher::stop_listing);
         self.health.set(false);
-        let mut rules: Vec<_> = self.rules.iter().map(|loaded| loaded.rule.name.clone()).collect();
-        rules.sort();
-        rules.dedup();
+        let rules = self.rule_names();
         let message = format!("cannot watch {}: {error}", self.subject());
         if self.trouble.as_ref().is_none_or(|(snapshot, since)| *snapshot != message || since.elapsed() > REMINDER) {
             warn!(kind = %self.name, namespace = self.namespace, rules = rules.join(","), %error, "cannot watch; trying again");
             self.trouble = Some((message.clone(), Instant::now()));
         }
         self.context.controller.health.set_trouble(self.subject(), Some(Trouble { rules, message }));
+    }
+
+    fn set_resync_error(&self, error: Option<ApiError>) {
+        let trouble = error.map(|error| {
+            warn!(kind = %self.name, namespace = self.namespace, %error, "cannot check the watch against a list");
+            let message = format!("cannot check the watch of {} against a list: {error}", self.subject());
+            Trouble { rules: self.rule_names(), message }
+        });
+        self.context.controller.health.set_trouble(format!("resync of {}", self.subject()), trouble);
+    }
+
+    fn rule_names(&self) -> Vec<String> {
+        BTreeSet::from_iter(self.rules.iter().map(|loaded| loaded.rule.name.clone())).into_iter().collect()
     }
 
     fn subject(&self) -> String {

@@ -6,6 +6,7 @@ mod kind;
 mod startup;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use kind::KindWatcher;
 pub use startup::Startup;
@@ -21,4 +22,5 @@ pub struct WatchContext {
     /// The requests that may add a finalizer.
     pub adds: InFlight,
     pub startup: Startup,
+    pub resync_interval: Duration,
 }

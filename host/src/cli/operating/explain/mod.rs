@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::entry::{Held, Reference, age};
 use super::foreign::{self, Blocker, Blockers};
 use super::installation::{Installation, NotInstalled};
-use super::inventory;
+use super::{inventory, strays};
 use crate::cli::connection::{Connection, named_object, namespace};
 use crate::cli::output::{Output, sections, table};
 use crate::cluster::Cluster;
@@ -72,7 +72,13 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         }
     });
     let installation = installation.ok();
-    let rules: Vec<_> = installation.iter().flat_map(|installation| &installation.rules).collect();
+    let strays = match &installation {
+        Some(installation) => {
+            strays::rules_for(installation, &object).await.map_err(|why| notes.push(why)).unwrap_or_default()
+        }
+        None => Vec::new(),
+    };
+    let rules: Vec<_> = installation.iter().flat_map(|installation| &installation.rules).chain(&strays).collect();
     let steps = inventory::steps(&object, &rules);
 
     let mut finalizers: Vec<Finalizer> = Vec::new();

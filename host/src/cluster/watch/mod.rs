@@ -3,6 +3,9 @@
 //! kube's `watcher` is not used: its lists have no deadline and a fixed page size, and it retries
 //! a kind that has gone instead of discovering it again.
 
+mod change;
+mod resync;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,42 +22,42 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::list::{MAX_REPLY_BYTES, Pages};
+pub use change::Change;
+
+use super::list::{MAX_REPLY_BYTES, Page, Pages};
 use super::request::within_deadline;
-use super::{ApiError, Cluster, Kind, KindName, Query, Request};
-use crate::object::Object;
+use super::{ApiError, Cluster, Depth, Kind, KindName, Query, Request};
+use crate::task;
+use resync::{Merge, Message};
 
 /// The server ends each watch after this long, so longer silence means a dead connection.
 const WATCH_TIME: Duration = Duration::from_secs(30);
 const WATCH_GRACE: Duration = Duration::from_secs(10);
 
-pub enum Change {
-    /// A full list begins. What is not seen before [`Change::Listed`] is gone.
-    Listing(Arc<Kind>),
-    Listed,
-    Seen(Object),
-    Gone(Object),
-    /// The watch is down, and will try again.
-    Trouble(ApiError),
-    /// The watch is up.
-    Following,
-}
-
 pub struct Watch {
-    changes: mpsc::Receiver<Change>,
-    _task: AbortOnDropHandle<()>,
+    messages: mpsc::Receiver<Message>,
+    merge: Merge,
+    _tasks: Vec<AbortOnDropHandle<()>>,
 }
 
 impl Watch {
-    pub fn start(cluster: Arc<Cluster>, name: KindName, query: Query) -> Self {
-        let (sender, changes) = mpsc::channel(16);
-        let list_watch = ListWatch { cluster, name, query, changes: sender, version: None };
-        Self { changes, _task: AbortOnDropHandle::new(tokio::spawn(list_watch.run())) }
+    pub fn start(cluster: Arc<Cluster>, name: KindName, query: Query, resync_interval: Option<Duration>) -> Self {
+        let (sender, messages) = mpsc::channel(16);
+        let resync = resync_interval.map(|every| {
+            task::spawn("resync", resync::run(cluster.clone(), name.clone(), query.clone(), every, sender.clone()))
+        });
+        let watch = task::spawn("watch", ListWatch { cluster, name, query, changes: sender, version: None }.run());
+        let _tasks = resync.into_iter().chain([watch]).map(AbortOnDropHandle::new).collect();
+        Self { messages, merge: Merge::default(), _tasks }
     }
 
     /// Cancel-safe. `None` only if the watch's task has panicked.
     pub async fn next(&mut self) -> Option<Change> {
-        self.changes.recv().await
+        loop {
+            if let Some(change) = self.merge.take(self.messages.recv().await?) {
+                return Some(change);
+            }
+        }
     }
 }
 
@@ -62,7 +65,7 @@ struct ListWatch {
     cluster: Arc<Cluster>,
     name: KindName,
     query: Query,
-    changes: mpsc::Sender<Change>,
+    changes: mpsc::Sender<Message>,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
 }
@@ -101,7 +104,16 @@ impl ListWatch {
                     self.cluster.forget_kind(&self.name);
                     self.tell(Change::Trouble(error)).await;
                 }
-                _ => self.tell(Change::Trouble(error)).await,
+                // A list would only add to the load.
+                ApiError::Refused { code: StatusCode::TOO_MANY_REQUESTS, .. } => {
+                    self.tell(Change::Trouble(error)).await
+                }
+                // The API server may come back with another history, as after a restore of etcd. Once that has
+                // overtaken our resource version, nothing shows the difference.
+                _ => {
+                    self.version = None;
+                    self.tell(Change::Trouble(error)).await;
+                }
             }
             sleep(delays.next().unwrap_or_default()).await;
         }
@@ -109,10 +121,20 @@ impl ListWatch {
 
     async fn follow(&mut self) -> Result<(), ApiError> {
         let kind = self.cluster.kind(&self.name).await?;
-        if self.version.is_none() {
+        if self.version.is_none() || self.has_gone_backwards(&kind).await? {
+            self.version = None;
             self.version = Some(self.list(&kind).await?);
         }
         self.watch(&kind).await
+    }
+
+    /// A watch from a resource version that the API server has yet to reach stays open, and shows nothing.
+    async fn has_gone_backwards(&self, kind: &Kind) -> Result<bool, ApiError> {
+        let request = self.query.select(Request::list(self.query.path(kind), Depth::Metadata)).query("limit", "1");
+        let page: Page = serde_json::from_slice(&self.cluster.send_at_once(request).await?)?;
+        let number = |version: &Option<String>| version.as_deref()?.parse::<u128>().ok();
+        let versions = number(&page.metadata.resource_version).zip(number(&self.version));
+        Ok(versions.is_some_and(|(live, ours)| live < ours))
     }
 
     /// Returns the list's resource version.
@@ -169,6 +191,6 @@ impl ListWatch {
 
     async fn tell(&self, change: Change) {
         // Without a receiver, this task is about to be aborted.
-        _ = self.changes.send(change).await;
+        _ = self.changes.send(Message::Watched(change)).await;
     }
 }
