@@ -13,6 +13,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
+use crate::ledger::FailureCause;
+
 type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms = Family<Labels<1>, Histogram, fn() -> Histogram>;
 
@@ -33,6 +35,7 @@ pub struct Metrics {
     held: Family<Labels<2>, Gauge>,
     oldest: Family<Labels<1>, Gauge>,
     orphans: Family<Labels<1>, Gauge>,
+    failing: Family<Labels<2>, Gauge>,
     brakes: Family<Labels<1>, Gauge>,
     reloads: Family<Labels<1>, Counter>,
     load_faults: Gauge,
@@ -84,6 +87,12 @@ impl Metrics {
                 "Objects with a finalizer that no rule would finish",
                 Family::default(),
             ),
+            failing: add(
+                to,
+                "failing_objects",
+                "Objects that the host cannot match, protect, reconcile, release or annotate",
+                Family::default(),
+            ),
             brakes: add(to, "brake_tripped", "Whether the rule's brake has tripped", Family::default()),
             reloads: add(to, "reloads", "Loads of the plugin directory", Family::default()),
             load_faults: add(to, "load_faults", "Faults in the plugin directory as it is now", Gauge::default()),
@@ -115,11 +124,13 @@ impl Metrics {
             OUTCOMES.iter().for_each(|outcome| drop(self.attempts.get_or_create(&pair(name, "outcome", outcome))));
             LET_GO_CAUSES.iter().for_each(|cause| drop(self.let_gos.get_or_create(&pair(name, "cause", cause))));
             drop(self.missed.get_or_create(&rule(name)));
+            self.start_failing_at_zero(name);
             self.brakes.get_or_create(&rule(name)).set(is_braked.into());
         }
         for name in before.difference(&known) {
             OUTCOMES.iter().for_each(|outcome| _ = self.attempts.remove(&pair(name, "outcome", outcome)));
             LET_GO_CAUSES.iter().for_each(|cause| _ = self.let_gos.remove(&pair(name, "cause", cause)));
+            FailureCause::ALL.iter().for_each(|cause| _ = self.failing.remove(&pair(name, "cause", cause.label())));
             let name = rule(name);
             _ = (
                 self.attempt_time.remove(&name),
@@ -127,6 +138,17 @@ impl Metrics {
                 self.missed.remove(&name),
                 self.brakes.remove(&name),
             );
+        }
+    }
+
+    /// Replaces the counts, each with its rule and cause.
+    pub fn set_failures<'a>(&self, failures: impl Iterator<Item = (&'a str, &'a str, usize)>) {
+        // A scrape must not see them cleared.
+        let rules = self.rules.lock();
+        self.failing.clear();
+        rules.iter().for_each(|name| self.start_failing_at_zero(name));
+        for (name, cause, count) in failures {
+            self.failing.get_or_create(&pair(name, "cause", cause)).set(count.try_into().unwrap_or(i64::MAX));
         }
     }
 
@@ -183,6 +205,12 @@ impl Metrics {
         let mut text = String::new();
         _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
+    }
+
+    fn start_failing_at_zero(&self, name: &str) {
+        FailureCause::ALL
+            .iter()
+            .for_each(|cause| drop(self.failing.get_or_create(&pair(name, "cause", cause.label()))));
     }
 
     /// An attempt may outlast its rule, and must not bring the rule's series back.

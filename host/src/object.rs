@@ -66,6 +66,10 @@ impl Object {
         self.metadata()["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str)
     }
 
+    pub fn created_at(&self) -> Option<Timestamp> {
+        self.metadata()["creationTimestamp"].as_str()?.parse().ok()
+    }
+
     /// When the deletion was asked for. A pod's `deletionTimestamp` lies its grace period later.
     pub fn deleted_at(&self) -> Option<Timestamp> {
         let time: Timestamp = self.metadata()["deletionTimestamp"].as_str()?.parse().ok()?;

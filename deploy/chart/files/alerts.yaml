@@ -9,6 +9,34 @@ groups:
         annotations:
           summary: Rule {{ $labels.rule }} has held a deletion for over an hour.
           description: "`epilogue status` lists the objects, each with its reason."
+      - alert: EpilogueObjectsFailing
+        expr: max by (namespace, rule, cause) (epilogue_failing_objects{job="epilogue"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The host fails for objects of rule {{ $labels.rule }}, at the step {{ $labels.cause }}.
+          description: They may be unprotected or stuck. `epilogue status` has the error and examples.
+      - alert: EpilogueLedgerFailing
+        expr: max by (namespace) (epilogue_ledger_up{job="epilogue"}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No host can write the ledger.
+          description: New rules protect nothing, and brakes admit nothing. `epilogue status` says why.
+      - alert: EpilogueLedgerFull
+        expr: max by (namespace) (epilogue_oversized_rules{job="epilogue"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The ledger has no room for a rule.
+          description: That rule is not in force as it is written. `epilogue status` names it.
+      - alert: EpilogueRulePaused
+        expr: max by (namespace, rule) (epilogue_rule_paused{job="epilogue"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Rule {{ $labels.rule }} has been paused for an hour.
+          description: Its deletions wait until someone runs `epilogue resume`.
       - alert: EpilogueOrphanedFinalizers
         expr: max by (namespace, rule) (epilogue_orphaned_objects{job="epilogue"}) > 0
         for: 15m

@@ -4,15 +4,17 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::{ApiError, Cluster, Depth, KindName, Query, Request, Watch};
+use super::{ApiError, Cluster, Depth, Event, Kind, KindName, Query, Request, Watch};
 use crate::ledger::Ledger;
-use crate::object::Object;
+use crate::object::{Identity, Object};
 use crate::rule::Instance;
 
 /// Its value is the instance.
 const LABEL: &str = "epilogue.dev/ledger";
+const FAILURE: &str = "LedgerFailed";
 const KEY: &str = "ledger.json";
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -135,6 +137,33 @@ impl LedgerStore {
             None => Request::create(self.collection(), &body),
         })
         .await
+    }
+
+    /// Says in an Event why the ledger cannot be written, since nothing in the ledger can say so.
+    pub async fn record_failure(&self, why: &str) -> Result<(), ApiError> {
+        let kind = Arc::new(Kind { name: config_maps(), plural: "configmaps".to_owned(), namespaced: true });
+        let target = Identity {
+            namespace: Some(self.cluster.host_namespace().to_owned()),
+            name: self.name(),
+            uid: String::new(),
+        };
+        self.cluster.record(&Event { kind, target, warning: true, reason: FAILURE, note: why.to_owned() }).await
+    }
+
+    /// What a host last said with [`Self::record_failure`], if that was after this time.
+    pub async fn failure_since(&self, time: Timestamp) -> Result<Option<String>, ApiError> {
+        let name = KindName { api_version: "v1".to_owned(), kind: "Event".to_owned() };
+        let events = Kind { name, plural: "events".to_owned(), namespaced: true };
+        let field_selector = format!("reason={FAILURE},involvedObject.name={}", self.name());
+        let query = Query { field_selector, ..Query::new(Some(self.cluster.host_namespace()), Depth::Full) };
+        let mut last = None;
+        let visit = |event: Object| {
+            let at = event.json()["eventTime"].as_str().and_then(|at| at.parse::<Timestamp>().ok());
+            last = last.take().max(at.filter(|at| *at > time).zip(event.json()["message"].as_str().map(str::to_owned)));
+            ControlFlow::<()>::Continue(())
+        };
+        self.cluster.list(&events, &query, visit).await?;
+        Ok(last.map(|(_, message)| message))
     }
 
     /// Changes a ledger that exists, again and again until no other writer gets in between.

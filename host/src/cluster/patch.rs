@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use http::StatusCode;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -20,7 +21,7 @@ pub struct FinalizerPatch {
     edit: Arc<Edit>,
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 struct Edit {
     add: Vec<String>,
     remove: Vec<String>,
@@ -67,6 +68,10 @@ impl FinalizerPatch {
 
     pub fn adds(&self) -> &[String] {
         &self.edit.add
+    }
+
+    pub fn changes(&self, finalizer: &str) -> bool {
+        self.edit.add.iter().chain(&self.edit.remove).any(|name| name == finalizer)
     }
 
     fn new(object: &Object, edit: Edit) -> Self {
@@ -133,6 +138,20 @@ struct PatchedMetadata {
 impl Cluster {
     pub async fn patch_finalizers(&self, kind: &Kind, patch: &FinalizerPatch) -> Result<(), ApiError> {
         let FinalizerPatch { target, edit } = patch;
+        match self.send_edit(kind, target, edit).await {
+            // Admission may let finalizers change and refuse any other edit, as the check on a RoleBinding does.
+            // Tidying our annotations away must not keep the object.
+            Err(ApiError::Refused {
+                code: StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN | StatusCode::UNPROCESSABLE_ENTITY,
+                ..
+            }) if !edit.drop_annotations.is_empty() => {
+                self.send_edit(kind, target, &Edit { drop_annotations: BTreeSet::new(), ..Edit::clone(edit) }).await
+            }
+            sent => sent,
+        }
+    }
+
+    async fn send_edit(&self, kind: &Kind, target: &Identity, edit: &Edit) -> Result<(), ApiError> {
         let request = Request::patch(kind.path_of(target), &edit.operations(&target.uid)).depth(Depth::Metadata);
         let request = if edit.add.is_empty() { request } else { request.queue(Queue::Adds) };
         let stored = serde_json::from_slice::<Patched>(&self.send(request).await?)?.metadata.finalizers;
@@ -141,7 +160,7 @@ impl Cluster {
             return Ok(());
         }
         let message = "the change to the finalizers was undone, most likely by a mutating admission webhook".to_owned();
-        Err(ApiError::Refused { code: http::StatusCode::OK, message })
+        Err(ApiError::Refused { code: StatusCode::OK, message })
     }
 
     /// Sets an annotation, or removes it.

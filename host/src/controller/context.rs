@@ -6,6 +6,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::events::EventRecorder;
+use super::failures::Failures;
 use super::health::HealthReporter;
 use super::rule_set::RuleSet;
 use crate::cluster::Cluster;
@@ -15,6 +16,7 @@ pub struct ControllerContext {
     pub rule_sets: watch::Receiver<Arc<RuleSet>>,
     pub events: EventRecorder,
     pub health: HealthReporter,
+    pub failures: Failures,
     /// Once cancelled, no new work starts.
     pub draining: CancellationToken,
 }

@@ -6,12 +6,14 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::cluster::KindName;
-use crate::ledger::Trouble;
+use crate::ledger::{Failure, Trouble};
 
 #[derive(Clone, Default)]
 pub struct HostHealth {
     /// By a key of the reporter's choice.
     pub troubles: BTreeMap<String, Trouble>,
+    pub failures: Vec<Failure>,
+    pub missed: BTreeMap<String, u64>,
     /// The last request in the ledger that has taken effect.
     pub obeyed: u64,
     /// The kinds that this host has found missing, and since when each has been served.
@@ -31,6 +33,14 @@ impl HealthReporter {
         self.0.send_if_modified(|health| match trouble {
             Some(trouble) => health.troubles.insert(key, trouble.clone()) != Some(trouble),
             None => health.troubles.remove(&key).is_some(),
+        });
+    }
+
+    pub fn set_failures(&self, failures: Vec<Failure>, missed: BTreeMap<String, u64>) {
+        self.0.send_if_modified(|health| {
+            let is_news = health.failures != failures || health.missed != missed;
+            (health.failures, health.missed) = (failures, missed);
+            is_news
         });
     }
 

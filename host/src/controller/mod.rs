@@ -5,6 +5,7 @@
 
 mod context;
 mod events;
+mod failures;
 mod health;
 mod host_info;
 mod in_flight;
@@ -34,6 +35,7 @@ use crate::cluster::{Cluster, KindName, LedgerStore};
 use crate::metrics::METRICS;
 use context::ControllerContext;
 use events::EventRecorder;
+use failures::Failures;
 use health::HealthReporter;
 use in_flight::InFlight;
 use ledger::{LedgerHandle, LedgerWriter};
@@ -75,6 +77,7 @@ impl Controller {
             cluster: cluster.clone(),
             rule_sets: rule_set.subscribe(),
             health: health.clone(),
+            failures: Failures::default(),
             draining: draining.child_token(),
         });
         let reconciler = Reconciler::new(context.clone(), effects, ledger.clone());
@@ -88,6 +91,7 @@ impl Controller {
         let mut tasks = JoinSet::new();
         tasks.spawn(writer.run());
         tasks.spawn(ledger::prune(cluster.clone(), ledger.clone(), adds, catalogs.clone()));
+        tasks.spawn(context.failures.clone().publish(health.clone()));
         tasks.spawn(permissions::run(cluster, health, catalogs.clone()));
         let (snapshots, watched) = (ledger.snapshots(), HashSet::new());
         let mut controller =
@@ -193,6 +197,7 @@ impl Drop for Controller {
     fn drop(&mut self) {
         self.context.draining.cancel();
         METRICS.set_rules(std::iter::empty());
+        METRICS.set_failures(std::iter::empty());
         METRICS.ledger_up.set(0);
     }
 }

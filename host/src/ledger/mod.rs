@@ -3,6 +3,7 @@
 //! The host and the commands speak to each other only through it.
 
 mod brake;
+mod host;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use brake::{Applicant, Backlog, BrakeRecord};
+pub use host::{Example, Failure, FailureCause, HostRecord, Trouble};
 
 use crate::rule::{Claim, Controls, Instance, Rule, Site, Standing, order, orphan_rules};
 
@@ -64,34 +66,6 @@ pub struct Requests {
     pub halts: BTreeMap<String, u64>,
     /// Try this rule's objects now.
     pub nudges: BTreeMap<String, u64>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct HostRecord {
-    pub name: String,
-    pub version: String,
-    pub heartbeat: Timestamp,
-    #[serde(default)]
-    pub stopped: bool,
-    /// The last request that has taken effect.
-    #[serde(default)]
-    pub obeyed: u64,
-    /// Its `--namespace` flags.
-    #[serde(default)]
-    pub namespaces: Vec<String>,
-    /// What did not load.
-    #[serde(default)]
-    pub faults: Vec<String>,
-    #[serde(default)]
-    pub troubles: Vec<Trouble>,
-}
-
-/// Something in the cluster that keeps rules from working, such as a watch that is down.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Trouble {
-    pub rules: Vec<String>,
-    pub message: String,
 }
 
 impl Ledger {

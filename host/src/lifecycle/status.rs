@@ -50,6 +50,9 @@ pub struct Status {
     pub attempts: u32,
     /// When the object was first held.
     pub since: Timestamp,
+    /// When the reason became what it is, if that was later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason_since: Option<Timestamp>,
     /// When the plugin first ran for it, which a deadline counts from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_try: Option<Timestamp>,

@@ -32,7 +32,9 @@ pub fn read(parsed: &Parsed, site: &Site) -> SourceRules {
             continue;
         }
         let built = typed::<RuleDocument>(&mut value, &SCHEMA, &origin).and_then(|document| {
-            validate::rule(document, &value["spec"], &origin, site).map_err(|problem| vec![problem])
+            validate::rule(document, &value["spec"], &origin, site)
+                .and_then(without_mistakes)
+                .map_err(|problem| vec![problem])
         });
         match built {
             Ok(rule) => source.rules.push(rule),
@@ -43,6 +45,13 @@ pub fn read(parsed: &Parsed, site: &Site) -> SourceRules {
         }
     }
     source
+}
+
+fn without_mistakes(rule: Rule) -> Result<Rule, Problem> {
+    match rule.matches.iter().enumerate().find_map(|(index, entry)| Some((index, entry.mistake()?))) {
+        Some((index, mistake)) => Err(Problem::new(format!("/spec/match/{index}/when"), mistake)),
+        None => Ok(rule),
+    }
 }
 
 /// The JSON Schema of a rule.

@@ -10,7 +10,7 @@ use crate::object::{Object, api_group};
 use crate::rule::Rule;
 use crate::text;
 
-/// A cleanup that has failed for this long is unlikely to mend itself.
+/// A cleanup that has failed, or waited for one thing, for this long is unlikely to mend itself.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone, Serialize)]
@@ -62,6 +62,10 @@ pub fn age(time: Timestamp) -> String {
     text::span(Timestamp::now().duration_since(time).try_into().unwrap_or_default())
 }
 
+fn is_long_ago(time: Timestamp) -> bool {
+    Timestamp::now().duration_since(time) > PATIENCE
+}
+
 /// One rule's hold on one object.
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -80,7 +84,11 @@ pub struct Held {
 impl Held {
     /// What the lifecycle and the ledger can tell comes before the annotation, which may be old or forged.
     pub fn of(object: &Object, rule: &Rule, step: &Step, ledger: &Ledger) -> Option<Self> {
-        let status = Status::read(object, rule);
+        let failures = || {
+            let all = ledger.host.iter().flat_map(|host| host.failures_of(object.uid()));
+            all.filter(|(failure, _)| failure.rule == rule.name).map(|(_, example)| example)
+        };
+        let status = failures().find_map(|example| example.status.clone()).or_else(|| Status::read(object, rule));
         let is_braked = || {
             let brake = ledger.brakes.get(&rule.name).filter(|brake| brake.tripped.is_some());
             brake.is_some_and(|brake| !brake.has_admitted(&Applicant::of(object)))
@@ -108,12 +116,16 @@ impl Held {
         });
         let held = status
             .map_or_else(|| Self::pending(object, &rule.name), |status| Self::reported(object, &rule.name, status));
+        let is_failing = failures().next().is_some();
+        let held = Self { needs_a_person: held.needs_a_person || is_failing, ..held };
         Some(match hold {
             Some(hold) => Self {
                 state: hold.state().to_string(),
                 reason: hold.reason(rule),
                 next_try: None,
-                needs_a_person: hold.state().needs_a_person(),
+                needs_a_person: hold.state().needs_a_person()
+                    || is_failing
+                    || (hold.state() == State::Waiting && held.needs_a_person),
                 ..held
             },
             None => held,
@@ -121,15 +133,17 @@ impl Held {
     }
 
     pub fn reported(object: &Object, rule: &str, status: Status) -> Self {
-        let is_failing = matches!(status.state, State::Retrying | State::Releasing);
-        let since = status.first_try.unwrap_or(status.since);
+        let since = match status.state {
+            State::Retrying | State::Releasing => Some(status.first_try.unwrap_or(status.since)),
+            State::Waiting => Some(status.reason_since.unwrap_or(status.since)),
+            _ => None,
+        };
         Self {
             state: status.state.to_string(),
             reason: text::line(status.reason),
             attempts: status.attempts,
             next_try: status.next_try,
-            needs_a_person: status.state.needs_a_person()
-                || (is_failing && Timestamp::now().duration_since(since) > PATIENCE),
+            needs_a_person: status.state.needs_a_person() || since.is_some_and(is_long_ago),
             ..Self::pending(object, rule)
         }
     }
@@ -143,7 +157,7 @@ impl Held {
             reason,
             attempts: 0,
             next_try: None,
-            needs_a_person: false,
+            needs_a_person: object.deleted_at().is_some_and(is_long_ago),
         }
     }
 

@@ -60,9 +60,14 @@ pub fn update(
         stopped,
         obeyed: health.obeyed,
         namespaces: info.site.namespaces.clone(),
-        faults: catalog.faults.iter().take(MAX_PROBLEMS).map(ToString::to_string).collect(),
-        troubles: health.troubles.into_values().take(MAX_PROBLEMS).collect(),
+        faults: catalog.faults.iter().map(ToString::to_string).collect(),
+        troubles: health.troubles.into_values().collect(),
+        failures: health.failures,
+        missed: health.missed.into_iter().filter(|(rule, _)| catalog.rules.contains_key(rule)).collect(),
+        oversized: Vec::new(),
+        omitted: 0,
     });
+    host.keep_problems(MAX_PROBLEMS);
     let renewed = HostRecord { heartbeat: now, ..host.clone() };
     if *ledger != before {
         ledger.host = Some(renewed);

@@ -19,6 +19,8 @@ use crate::ledger::HEARTBEAT;
 use crate::metrics::METRICS;
 
 const RETRY: Duration = Duration::from_secs(1);
+const REMINDER: Duration = Duration::from_secs(300);
+const EVENT_TIME: Duration = Duration::from_secs(2);
 /// Lets the objects of one mass deletion share a write.
 const GATHER: Duration = Duration::from_millis(20);
 
@@ -68,16 +70,7 @@ impl LedgerWriter {
             let answers = self.sync(&ops).await;
             METRICS.ledger_up.set(answers.is_ok().into());
             due = Instant::now() + if answers.is_ok() { HEARTBEAT.unsigned_abs() } else { RETRY };
-            match (answers.as_ref().err().map(LedgerError::to_string), complaint.take()) {
-                (Some(now), before) => {
-                    if before.as_ref() != Some(&now) {
-                        error!("{now}; new rules add no finalizers and brakes admit nothing until that is mended");
-                    }
-                    complaint = Some(now);
-                }
-                (None, Some(_)) => info!("the ledger is in order again"),
-                (None, None) => {}
-            }
+            self.complain(answers.as_ref().err(), &mut complaint).await;
             for (index, op) in ops.drain(..).enumerate() {
                 match op {
                     LedgerOp::Admit(.., reply) => {
@@ -91,6 +84,25 @@ impl LedgerWriter {
                 }
             }
         }
+    }
+
+    /// `last` is the last complaint, and when an Event last told of it.
+    async fn complain(&self, error: Option<&LedgerError>, last: &mut Option<(String, Option<Instant>)>) {
+        let Some(message) = error.map(LedgerError::to_string) else {
+            if last.take().is_some() {
+                info!("the ledger is in order again");
+            }
+            return;
+        };
+        let (before, mut told) = last.take().unwrap_or_default();
+        if before != message {
+            error!("{message}; new rules add no finalizers and brakes admit nothing until that is mended");
+        }
+        if told.is_none_or(|at| at.elapsed() >= if before == message { REMINDER } else { HEARTBEAT.unsigned_abs() }) {
+            let recorded = tokio::time::timeout(EVENT_TIME, self.store.record_failure(&message)).await;
+            told = matches!(recorded, Ok(Ok(()))).then(Instant::now).or(told);
+        }
+        *last = Some((message, told));
     }
 
     /// Takes in someone else's change. Two hosts that were wrongly given one ledger must not answer each other's writes.

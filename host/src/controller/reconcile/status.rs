@@ -12,6 +12,8 @@ use super::rate_limit::RatePermit;
 use crate::catalog::LoadedRule;
 use crate::cluster::{ApiError, Event, Kind};
 use crate::controller::context::ControllerContext;
+use crate::controller::failures::{Failing, Incident};
+use crate::ledger::FailureCause;
 use crate::lifecycle::{History, State, Status};
 use crate::metrics::{Counted, Tally};
 use crate::object::{Identity, Object};
@@ -36,7 +38,9 @@ pub struct StatusReporter {
     unwritten: Option<Box<Unwritten>>,
     logged: Option<(State, String)>,
     announced: Option<(State, String, Instant)>,
-    write_failed: bool,
+    write_failure: Option<Failing>,
+    /// The host's own work for the object, as opposed to the plugin's, failed last time.
+    setback: Option<Failing>,
     deleted_at: Option<Timestamp>,
     counted: Counted,
 }
@@ -70,7 +74,8 @@ impl StatusReporter {
             unwritten: None,
             logged: None,
             announced: None,
-            write_failed: false,
+            write_failure: None,
+            setback: None,
             deleted_at,
             counted,
         }
@@ -97,17 +102,34 @@ impl StatusReporter {
         let Some(mut unwritten) = self.unwritten.take() else { return };
         let write = async { self.annotate(Some(&serde_json::to_string(&unwritten.status)?)).await };
         let written = write.await;
-        match &written {
-            Err(error) if !error.is_gone() && !self.write_failed => warn!(%error, "cannot write the status annotation"),
-            _ => {}
-        }
-        self.write_failed = written.is_err();
-        if self.write_failed {
-            unwritten.not_before = Instant::now() + REWRITE_GAP;
-            self.unwritten = Some(unwritten);
-        } else {
+        let earlier = self.write_failure.take();
+        let Err(error) = written else {
             self.stored = Some(unwritten.status);
+            return;
+        };
+        if !error.is_gone() && earlier.is_none() {
+            warn!(%error, "cannot write the status annotation");
         }
+        self.write_failure =
+            Some(self.note(earlier, FailureCause::Status, &error.to_string(), Some(&unwritten.status)));
+        unwritten.not_before = Instant::now() + REWRITE_GAP;
+        self.unwritten = Some(unwritten);
+    }
+
+    /// Reports a failure of the host's own to `epilogue status`, whether or not the object can be told.
+    pub fn set_back(&mut self, cause: FailureCause, error: &str) {
+        let earlier = self.setback.take();
+        self.setback = Some(self.note(earlier, cause, error, None));
+    }
+
+    pub fn clear_setback(&mut self) {
+        self.setback = None;
+    }
+
+    fn note(&self, earlier: Option<Failing>, cause: FailureCause, error: &str, status: Option<&Status>) -> Failing {
+        let incident =
+            Incident { rule: &self.rule, cause, kind: &self.kind.name.kind, target: &self.target, error, status };
+        self.context.failures.note(earlier, &incident)
     }
 
     /// Notes what a live read shows, so that an annotation which someone removed comes back.
@@ -126,13 +148,17 @@ impl StatusReporter {
         let next_try =
             history.due().and_then(|due| now.checked_add(due.saturating_duration_since(Instant::now())).ok());
         let first_try = history.time_since_first_try(Instant::now()).and_then(|time| now.checked_sub(time).ok());
+        let since = self.current().map_or(whole_seconds(now), |known| known.since);
+        let unchanged = self.current().filter(|known| known.reason == reason);
+        let reason_since = unchanged.map_or(whole_seconds(now), |known| known.reason_since.unwrap_or(known.since));
         let status = Status {
             version: Status::VERSION,
             uid: self.target.uid.clone(),
             state,
             reason,
             attempts: history.attempts(),
-            since: self.current().map_or(whole_seconds(now), |known| known.since),
+            since,
+            reason_since: Some(reason_since).filter(|time| *time != since),
             first_try: first_try
                 .map(|time| self.current().and_then(|known| known.first_try).unwrap_or(whole_seconds(time))),
             retiring: self.deleted_at.is_none(),
@@ -147,6 +173,8 @@ impl StatusReporter {
             if let Some(permit) = permit {
                 self.write(permit).await;
             }
+        } else {
+            self.write_failure = None;
         }
     }
 
@@ -161,7 +189,7 @@ impl StatusReporter {
     /// Takes the status off an object that we no longer hold, and that others may.
     pub async fn withdraw(&self, express: &RuleLimits) {
         // A write that failed may have lost only its reply.
-        if self.stored.is_some() || self.write_failed {
+        if self.stored.is_some() || self.write_failure.is_some() {
             let _permit = express.enter().await;
             if let Err(error) = self.annotate(None).await {
                 debug!(%error, "cannot remove the status annotation");

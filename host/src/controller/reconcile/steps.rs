@@ -101,6 +101,7 @@ impl Cleanup {
     async fn attempt(&mut self, object: &Arc<Object>) -> Option<Requeue> {
         // A skip that was withdrawn has to be recorded again if it comes back.
         self.let_go = None;
+        self.status.clear_setback();
         let (loaded, cause) = (self.loaded.clone(), Cause::of(object));
         let number = self.history.attempts().saturating_add(1);
         let attempt = Attempt {

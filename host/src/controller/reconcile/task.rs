@@ -15,6 +15,7 @@ use super::rate_limit::RatePermit;
 use super::requeue::Requeue;
 use super::trigger::Trigger;
 use crate::controller::if_present;
+use crate::ledger::FailureCause;
 use crate::lifecycle::{Hold, State, Step};
 
 /// How long a queue may stand still before the objects in it say so.
@@ -22,8 +23,21 @@ const STANDSTILL: Duration = Duration::from_secs(10);
 /// Most predecessors and compilations finish within this, which spares the object a status.
 const AFTER_GRACE: Duration = Duration::from_secs(2);
 
+const PANIC: &str = "the host failed; its log has the details";
+const PANIC_PAUSE: Duration = Duration::from_secs(10);
+
 impl Cleanup {
     pub async fn run(mut self, mut first_reconcile: Option<TaskTrackerToken>) {
+        // One object must not end the host, nor be forgotten. This handler logs nothing, as the log may be the cause.
+        while AssertUnwindSafe(self.work(first_reconcile.take())).catch_unwind().await.is_err() {
+            self.status.set_back(FailureCause::Reconcile, PANIC);
+            if self.reconciler.context.draining.run_until_cancelled(tokio::time::sleep(PANIC_PAUSE)).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    async fn work(&mut self, mut first_reconcile: Option<TaskTrackerToken>) {
         let mut repeat: Option<RatePermit> = None;
         while self.triggers.has_changed().is_ok() && !self.reconciler.context.draining.is_cancelled() {
             let trigger = self.triggers.borrow_and_update().clone();
@@ -96,9 +110,14 @@ impl Cleanup {
         let Some(_permit) = self.queue(runs_plugin).await else { return Requeue::Again };
         // Boxed, so that the many tasks which wait stay small.
         match AssertUnwindSafe(Box::pin(self.reconcile(runs_plugin))).catch_unwind().await {
-            Ok(Ok(requeue)) => requeue,
+            Ok(Ok(requeue)) => {
+                if !matches!(requeue, Requeue::NeedsPermit) {
+                    self.status.clear_setback();
+                }
+                requeue
+            }
             Ok(Err(reason)) => Box::pin(self.set_back(&reason, runs_plugin)).await,
-            Err(_) => Box::pin(self.set_back("the host failed; its log has the details", runs_plugin)).await,
+            Err(_) => Box::pin(self.set_back(PANIC, runs_plugin)).await,
         }
     }
 
@@ -128,6 +147,7 @@ impl Cleanup {
     async fn set_back(&mut self, reason: &str, runs_plugin: bool) -> Requeue {
         self.history.set_back(self.loaded.rule.retry, Instant::now(), fastrand::u64(..));
         let is_over = self.is_over();
+        self.status.set_back(if is_over { FailureCause::Release } else { FailureCause::Reconcile }, reason);
         self.status
             .held(if is_over { State::Releasing } else { State::Retrying }, reason, &self.history, &self.loaded)
             .await;

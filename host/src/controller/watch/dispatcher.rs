@@ -13,9 +13,11 @@ use super::finalizer_queue::{FinalizerQueue, Urgency};
 use super::startup::StartupGate;
 use crate::catalog::{LoadedRule, Revision};
 use crate::cluster::{Event, FinalizerPatch, Kind};
+use crate::controller::failures::{Failing, Incident};
 use crate::controller::reconcile::Trigger;
+use crate::ledger::FailureCause;
 use crate::lifecycle::{self, Hold, Notice, Step};
-use crate::metrics::{Counted, METRICS, Tally};
+use crate::metrics::{Counted, Tally};
 use crate::object::Object;
 use crate::rule::{Mode, Rule, Standing};
 use crate::throttle::Throttle;
@@ -47,6 +49,7 @@ struct Slot {
     loaded: Arc<LoadedRule>,
     work: Work,
     _orphan: Option<Counted>,
+    undecided: Option<Failing>,
 }
 
 enum Work {
@@ -160,14 +163,17 @@ impl Dispatcher {
             let is_concerned = step != Step::Nothing
                 || (rule.standing != Standing::Orphaned && rule.matches.iter().any(|entry| entry.is_around(object)));
             let earlier = before.iter().position(|slot| is_concerned && continues(rule, &slot.loaded.rule));
-            let work = self.assign(earlier.map(|index| before.swap_remove(index)), &loaded, &step, object);
+            let mut earlier = earlier.map(|index| before.swap_remove(index));
+            let undecided =
+                self.note_undecided(earlier.as_mut().and_then(|slot| slot.undecided.take()), rule, &step, object);
+            let work = self.assign(earlier, &loaded, &step, object);
             if !matches!(work, Some(Work::Removed { .. })) {
                 add.extend((step == Step::Protect).then(|| rule.finalizer.clone()));
                 remove.extend(step.takes_off(rule, object).map(str::to_owned));
             }
             let is_orphan = matches!(step, Step::Report(Notice::Orphaned) | Step::Hold(Hold::Orphaned));
             let _orphan = is_orphan.then(|| Counted::new(&rule.name, Tally::Orphan));
-            slots.extend(work.map(|work| Slot { loaded, work, _orphan }));
+            slots.extend(work.map(|work| Slot { loaded, work, _orphan, undecided }));
         }
         let patch = (!add.is_empty() || !remove.is_empty()).then(|| FinalizerPatch::edit(object, add, remove));
         self.finalizers.want(object.uid(), patch, if self.is_listing { Urgency::Backlog } else { Urgency::News });
@@ -256,10 +262,18 @@ impl Dispatcher {
         }
     }
 
+    fn note_undecided(&self, earlier: Option<Failing>, rule: &Rule, step: &Step, object: &Object) -> Option<Failing> {
+        let Step::Report(Notice::Undecided(why)) = step else { return None };
+        let (target, error) = (&object.identity(), &format!("the rule's when {why}"));
+        let incident =
+            Incident { rule: &rule.name, cause: FailureCause::Match, kind: object.kind(), target, error, status: None };
+        Some(self.context.controller.failures.note(earlier, &incident))
+    }
+
     fn report(&mut self, notice: &Notice, rule: &Rule, object: &Object) {
         let reason = match notice {
             Notice::Missed => {
-                METRICS.missed(&rule.name);
+                self.context.controller.failures.note_missed(&rule.name);
                 "CleanupMissed"
             }
             Notice::NotOurs => "NotMatched",

@@ -16,10 +16,11 @@ use tracing::{debug, warn};
 use crate::catalog::Revision;
 use crate::cluster::{ApiError, Edits, Event, FinalizerPatch, Kind};
 use crate::controller::context::ControllerContext;
+use crate::controller::failures::{Failing, Incident};
 use crate::controller::in_flight::InFlight;
+use crate::ledger::FailureCause;
 use crate::lifecycle::back_off;
-use crate::metrics::METRICS;
-use crate::rule::Retry;
+use crate::rule::{Retry, Rule, Standing};
 use crate::throttle::Throttle;
 
 const PATCHES_AT_ONCE: usize = 32;
@@ -52,6 +53,8 @@ struct Pending {
     failures: u32,
     urgency: Urgency,
     phase: Phase,
+    /// One for each rule that the patch serves.
+    failing: Vec<Failing>,
 }
 
 #[derive(PartialEq)]
@@ -85,8 +88,10 @@ impl FinalizerQueue {
                 self.remove(uid);
                 if let Some(patch) = patch {
                     let uid = Arc::<str>::from(uid);
-                    self.pending
-                        .insert(uid.clone(), Box::new(Pending { patch, failures: 0, urgency, phase: Phase::Queued }));
+                    self.pending.insert(
+                        uid.clone(),
+                        Box::new(Pending { patch, failures: 0, urgency, phase: Phase::Queued, failing: Vec::new() }),
+                    );
                     self.queues[urgency as usize].push_back(uid);
                 }
             }
@@ -98,7 +103,9 @@ impl FinalizerQueue {
         if let Some(Pending { patch, .. }) = self.remove(uid).filter(|pending| !pending.patch.adds().is_empty()) {
             let rule_set = self.context.rule_set();
             let rules = rule_set.rules.iter().map(|loaded| &loaded.rule).filter(|rule| rule.is_adding());
-            rules.filter(|rule| patch.adds().contains(&rule.finalizer)).for_each(|rule| METRICS.missed(&rule.name));
+            rules
+                .filter(|rule| patch.adds().contains(&rule.finalizer))
+                .for_each(|rule| self.context.failures.note_missed(&rule.name));
             let finalizers = patch.adds().join(",");
             warn!(kind = self.kind.name.kind, object = %patch.target, finalizers, "missed: deleted before its finalizer could be added");
         }
@@ -166,6 +173,31 @@ impl FinalizerQueue {
                 let delay = back_off(RETRY, pending.failures, fastrand::u64(..));
                 pending.phase = Phase::Delayed(self.delayed.insert(uid.into(), delay));
                 pending.failures += 1;
+                let (rule_set, message) = (self.context.rule_set(), error.to_string());
+                let mut earlier = std::mem::take(&mut pending.failing).into_iter();
+                let serves = |rule: &&Rule| {
+                    rule.standing != Standing::Orphaned
+                        && rule.finalizers().any(|name| patch.changes(name))
+                        && rule.matches.iter().any(|entry| {
+                            entry.covers(
+                                &self.kind.name.api_version,
+                                &self.kind.name.kind,
+                                patch.target.namespace.as_deref(),
+                            )
+                        })
+                };
+                for rule in rule_set.rules.iter().map(|loaded| &loaded.rule).filter(serves) {
+                    let (kind, target) = (self.kind.name.kind.as_str(), &patch.target);
+                    let incident = Incident {
+                        rule: &rule.name,
+                        cause: FailureCause::Protect,
+                        kind,
+                        target,
+                        error: &message,
+                        status: None,
+                    };
+                    pending.failing.push(self.context.failures.note(earlier.next(), &incident));
+                }
                 // A lost race is news only if no newer version follows it.
                 if pending.failures > u32::from(error.may_be_a_race()) && self.complaints.admits(Instant::now()) {
                     self.complain(patch, &error);

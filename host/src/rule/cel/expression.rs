@@ -9,6 +9,7 @@ use cel::common::ast::{EntryExpr, Expr, IdedExpr};
 use cel::{Context, Env};
 use serde_json::Value;
 
+use super::lint;
 use super::meter::{self, Meter};
 use crate::object::Object;
 use crate::text;
@@ -44,6 +45,7 @@ pub struct Expression {
     /// For one as plain as `object.metadata.name`, which needs no interpreter if it leads to a string.
     path: Option<Vec<String>>,
     reads_only_metadata: bool,
+    mistake: Option<String>,
 }
 
 /// An object, converted for CEL at most once however many expressions read it.
@@ -94,18 +96,24 @@ impl Expression {
             format!("`{shown}` is not valid CEL: {}", first.unwrap_or_default())
         })?;
         let path = path_of(&tree);
-        let mut analysis = Analysis { variables: Vec::new(), reads_only_metadata: true };
+        let mut analysis = Analysis { variables: Vec::new(), reads_only_metadata: true, mistake: None };
         analysis.visit(&mut tree, 0).map_err(|why| format!("`{shown}` {why}"))?;
         Ok(Self {
             source: source.to_owned(),
             metered: Arc::new(tree),
             path,
             reads_only_metadata: analysis.reads_only_metadata,
+            mistake: analysis.mistake.map(|why| format!("`{shown}` {why}")),
         })
     }
 
     pub fn reads_only_metadata(&self) -> bool {
         self.reads_only_metadata
+    }
+
+    /// Why a rule should not load with it. It still parses, because a ledger may hold it.
+    pub fn mistake(&self) -> Option<&str> {
+        self.mistake.as_deref()
     }
 
     /// The value as JSON. An empty optional is null.
@@ -168,6 +176,7 @@ fn to_cel_map<'a>(fields: impl Iterator<Item = (&'a str, &'a Value)>) -> cel::Va
 struct Analysis {
     variables: Vec<String>,
     reads_only_metadata: bool,
+    mistake: Option<String>,
 }
 
 impl Analysis {
@@ -176,6 +185,8 @@ impl Analysis {
             return Err(format!("is nested more than {MAX_DEPTH} levels deep, which is the limit"));
         }
         let depth = depth + 1;
+        self.mistake =
+            self.mistake.take().or_else(|| lint::mistake(&node.expr)).or_else(|| lint::unknown_metadata(&node.expr));
         match &mut node.expr {
             Expr::Select(select) if is_object(&select.operand) && HEAD.contains(&select.field.as_str()) => {}
             Expr::Select(select) => self.visit(&mut select.operand, depth)?,

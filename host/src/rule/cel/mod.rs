@@ -2,6 +2,7 @@
 
 mod escape;
 mod expression;
+mod lint;
 mod meter;
 mod template;
 

@@ -35,11 +35,11 @@ impl Template {
             *allowance = allowance.checked_sub(1).ok_or(format!("over the limit of {MAX_EXPRESSIONS} templates"))?;
             let end = expression_end(rest)
                 .ok_or("a {{ is never closed with }}; for the braces themselves write {{ \"{{\" }}")?;
-            slots.push(Slot {
-                before: before.to_owned(),
-                expression: Expression::parse(&rest[..end])?,
-                escape: Escape::None,
-            });
+            let expression = Expression::parse(&rest[..end])?;
+            if let Some(mistake) = expression.mistake() {
+                return Err(mistake.to_owned());
+            }
+            slots.push(Slot { before: before.to_owned(), expression, escape: Escape::None });
             text = &rest[end + 2..];
         }
         let mut template = Self { slots, tail: text.to_owned() };

@@ -105,6 +105,10 @@ impl Match {
         Err(Problem::new(field, format!("{} is cluster-scoped; select by labelSelector or when", self.kind)))
     }
 
+    pub fn mistake(&self) -> Option<&str> {
+        self.when.as_ref()?.mistake()
+    }
+
     pub fn has_when(&self) -> bool {
         self.when.is_some()
     }
@@ -141,8 +145,12 @@ impl Match {
 
     /// Whether the object is within this entry's bounds.
     pub fn is_around(&self, object: &Object) -> bool {
-        let in_namespace = object.namespace().map_or(!self.names_namespaces(), |namespace| self.covers(namespace));
-        self.is_for_kind(object.api_version(), object.kind()) && in_namespace
+        self.covers(object.api_version(), object.kind(), object.namespace())
+    }
+
+    pub fn covers(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> bool {
+        self.is_for_kind(api_version, kind)
+            && namespace.map_or(!self.names_namespaces(), |namespace| self.covers_namespace(namespace))
     }
 
     pub fn fit(&self, object: &Object) -> Fit {
@@ -184,7 +192,7 @@ impl Match {
         self.namespaces.is_some() || !self.excluded.is_empty()
     }
 
-    fn covers(&self, namespace: &str) -> bool {
+    fn covers_namespace(&self, namespace: &str) -> bool {
         !self.excludes(namespace)
             && (self.within.is_empty() || self.within.iter().any(|name| name == namespace))
             && self.namespaces.as_ref().is_none_or(|all| all.iter().any(|pattern| pattern.matches(namespace)))

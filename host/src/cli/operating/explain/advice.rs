@@ -59,6 +59,16 @@ pub(super) fn advise(
             format!("retry {it}"),
         );
     }
+    let host = installation.and_then(|installation| installation.ledger.host.as_ref());
+    if host.is_some_and(|host| host.failures_of(object.uid()).next().is_some()) {
+        return ours("Mend what the note names. The host keeps trying.", "status".to_owned());
+    }
+    if held.iter().any(|held| held.needs_a_person) {
+        return ours(
+            "It has waited for the same thing for a long time. Find out why, then try again.",
+            format!("retry {it}"),
+        );
+    }
     if let Some(Blocker { object, .. }) = finalizers.iter().find_map(|finalizer| finalizer.blockers.waits_for.first()) {
         return ours(
             "It waits for other objects, so look at the first of them.",

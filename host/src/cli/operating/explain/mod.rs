@@ -16,6 +16,7 @@ use super::{inventory, strays};
 use crate::cli::connection::{Connection, named_object, namespace};
 use crate::cli::output::{Output, sections, table};
 use crate::cluster::Cluster;
+use crate::ledger::Failure;
 use crate::lifecycle::{Notice, Status, Step};
 use crate::object::Object;
 use crate::rule::{Rule, Standing, names};
@@ -103,12 +104,27 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
             _ => {}
         }
     }
+    notes.extend(installation.iter().flat_map(|installation| host_failures(installation, &object, &steps)));
     notes.extend(namespace_conditions(&object));
 
     let reference = Reference::to(&object);
     let (advice, next) = advice::advise(&object, &reference, &finalizers, installation.as_ref(), connection);
     options.output.print(&Explanation { object: reference, finalizers, notes, advice, next }, as_text)?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// What the host cannot do for this object. If it is not among the examples, what fails for others like it.
+fn host_failures(installation: &Installation, object: &Object, steps: &[(&Rule, Step)]) -> Vec<String> {
+    let Some(host) = &installation.ledger.host else { return Vec::new() };
+    let note = |failure: &Failure| {
+        if let Some(example) = failure.examples.iter().find(|example| example.uid == object.uid()) {
+            return Some(format!("rule {}: it {}: {}", failure.rule, failure.effect(), example.error));
+        }
+        let has_work =
+            |(rule, step): &(&Rule, Step)| rule.name == failure.rule && (step.is_owed() || *step == Step::Protect);
+        (failure.count > failure.examples.len() && steps.iter().any(has_work)).then(|| failure.to_string())
+    };
+    host.failures.iter().filter_map(note).collect()
 }
 
 fn ours(name: &str, object: &Object, rule: &Rule, step: &Step, installation: &Installation) -> Finalizer {

@@ -1,5 +1,8 @@
 //! `epilogue status`
 
+mod problems;
+mod unprotected;
+
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
@@ -13,9 +16,11 @@ use super::installation::Installation;
 use super::{inventory, strays};
 use crate::cli::connection::{Connection, namespace};
 use crate::cli::output::{Output, exit_code, sections, table};
+use crate::ledger::Failure;
 use crate::lifecycle::{Hold, Notice, Step};
 use crate::rule::{Mode, Rule, Standing};
 use crate::text;
+use unprotected::Unprotected;
 
 #[derive(Args)]
 pub struct Options {
@@ -41,6 +46,9 @@ struct Report {
     host: Host,
     rules: Vec<RuleHealth>,
     problems: Vec<String>,
+    /// Those of the problems that are about objects, with their counts and examples.
+    failures: Vec<Failure>,
+    notes: Vec<String>,
     held: Vec<Held>,
     orphans: Vec<Orphan>,
     needs_a_person: bool,
@@ -84,7 +92,8 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     let Installation { ledger, store, .. } = &installation;
     let rules: Vec<_> = installation.rules.iter().collect();
     let (mut held, mut orphans, mut holders) = (Vec::new(), Vec::new(), BTreeMap::new());
-    let gaps = strays::visit(&installation, &rules, options.namespace.as_deref(), |_, object, rules| {
+    let mut unprotected = Unprotected::default();
+    let gaps = strays::visit(&installation, &rules, options.namespace.as_deref(), |kind, object, rules| {
         for (rule, step) in inventory::steps(object, rules) {
             held.extend(Held::of(object, rule, &step, ledger));
             if matches!(step, Step::Report(Notice::Orphaned) | Step::Hold(Hold::Orphaned)) {
@@ -95,11 +104,15 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
                 });
             } else if rule.standing != Standing::Orphaned && rule.holds(object) {
                 *holders.entry(rule.name.clone()).or_default() += 1;
+            } else if step == Step::Protect {
+                unprotected.note(rule, kind, object);
             }
         }
     })
     .await;
     Held::sort(&mut held);
+    let is_explained = |rule: &str| !installation.has_live_host() || problems::is_troubled(rule, ledger);
+    let unprotected = unprotected.confirm(&installation.cluster, is_explained).await;
 
     let health = |rule: &Rule| RuleHealth {
         name: rule.name.clone(),
@@ -107,11 +120,12 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         plugin: rule.plugin.clone(),
         plugin_digest: ledger.rules.get(&rule.name).and_then(|record| record.plugin_digest.clone()),
         finalizer: rule.finalizer.clone(),
-        health: health_of(rule, &installation),
+        health: problems::health_of(rule, ledger, unprotected.contains_key(&rule.name)),
         objects: holders.get(&rule.name).copied().unwrap_or_default(),
         held: held.iter().filter(|held| held.rule == rule.name).count(),
     };
-    let problems = [problems(&installation), gaps.unlisted].concat();
+    let problems =
+        [problems::all(&installation).await, unprotected.values().cloned().collect(), gaps.unlisted].concat();
     let needs_a_person = !problems.is_empty() || !orphans.is_empty() || held.iter().any(|held| held.needs_a_person);
     let braked = ledger.brakes.iter().find(|(_, brake)| brake.tripped.is_some());
     let worst = held.iter().find(|held| held.needs_a_person).or(held.first());
@@ -126,6 +140,8 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         rules: installation.loaded_rules().map(health).collect(),
         next: next.map(|next| options.connection.epilogue(&next)),
         problems,
+        failures: ledger.host.iter().flat_map(|host| host.failures.clone()).collect(),
+        notes: problems::notes(ledger),
         held,
         orphans,
         needs_a_person,
@@ -146,36 +162,6 @@ fn host(installation: &Installation) -> Host {
         version: record.map(|record| record.version.clone()),
         heartbeat: record.map(|record| record.heartbeat),
     }
-}
-
-fn health_of(rule: &Rule, installation: &Installation) -> &'static str {
-    let mut troubles = installation.ledger.host.iter().flat_map(|host| &host.troubles);
-    match rule.standing {
-        _ if rule.controls.braked => "braked",
-        Standing::Lapsed | Standing::Refused => "broken",
-        Standing::Loading | Standing::Replacing => "loading",
-        _ if troubles.any(|trouble| trouble.rules.contains(&rule.name)) => "troubled",
-        _ if rule.controls.halted => "halted",
-        _ => "ok",
-    }
-}
-
-fn problems(installation: &Installation) -> Vec<String> {
-    let ledger = &installation.ledger;
-    let mut problems = Vec::new();
-    if !installation.has_live_host() {
-        problems.push("no host is running, so nothing is protected anew and nothing is cleaned".to_owned());
-    }
-    for (rule, brake) in &ledger.brakes {
-        problems.extend(brake.tripped.map(|time| format!("the brake of rule {rule} tripped {} ago", age(time))));
-    }
-    if let Some(host) = &ledger.host {
-        problems.extend(host.faults.iter().cloned());
-        problems.extend(
-            host.troubles.iter().map(|trouble| format!("rule {}: {}", trouble.rules.join(", "), trouble.message)),
-        );
-    }
-    problems
 }
 
 fn as_text(report: &Report) -> String {
@@ -212,6 +198,7 @@ fn as_text(report: &Report) -> String {
         ("Held, oldest first:", Held::table(&report.held)),
         ("", if report.held.is_empty() { "Nothing is held.\n".to_owned() } else { String::new() }),
         ("Orphaned finalizers:", table(["RULE", "FINALIZER", "LIVE", "DELETING"], orphan_rows)),
+        ("", report.notes.iter().map(|note| format!("Note: {}\n", text::line(note))).collect()),
         ("", report.next.iter().map(|next| format!("Next: {next}\n")).collect()),
     ])
 }

@@ -1,0 +1,82 @@
+//! Finds expressions that evaluate without an error, and never to what their author meant.
+
+use cel::common::ast::{Expr, operators};
+
+/// The fields of `metadata`, which no kind can add to.
+#[rustfmt::skip]
+const METADATA: [&str; 15] = [
+    "annotations", "creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "finalizers", "generateName",
+    "generation", "labels", "managedFields", "name", "namespace", "ownerReferences", "resourceVersion", "selfLink", "uid",
+];
+
+/// What is wrong with this node itself, if anything.
+pub fn mistake(expr: &Expr) -> Option<String> {
+    let Expr::Call(call) = expr else { return None };
+    let [left, right] = call.args.as_slice() else { return None };
+    let other = match (call.func_name.as_str(), &right.expr) {
+        (operators::EQUALS | operators::NOT_EQUALS, other) => other,
+        (operators::IN, Expr::List(list)) if list.optional_indices.is_empty() => &list.elements.first()?.expr,
+        _ => return None,
+    };
+    (is_optional(&left.expr)? != is_optional(other)?).then(|| {
+        "compares an optional with a plain value, and the two are never equal; give the optional a default, as in \
+         object.data.?tier.orValue(\"\") == \"gold\""
+            .to_owned()
+    })
+}
+
+/// The complaint about a field of `object.metadata` that no object has.
+pub fn unknown_metadata(expr: &Expr) -> Option<String> {
+    let Expr::Select(field) = expr else { return None };
+    let Expr::Select(metadata) = &field.operand.expr else { return None };
+    let is_metadata =
+        metadata.field == "metadata" && matches!(&metadata.operand.expr, Expr::Ident(name) if name == "object");
+    (is_metadata && !field.test && !METADATA.contains(&field.field.as_str())).then(|| {
+        format!(
+            "reads metadata.{}, which no object has{}",
+            field.field,
+            crate::text::nearest_hint(&field.field, METADATA)
+        )
+    })
+}
+
+/// `None` if that cannot be told without running it.
+fn is_optional(expr: &Expr) -> Option<bool> {
+    match expr {
+        Expr::Literal(_) => Some(false),
+        Expr::Ident(name) => (name == "object").then_some(false),
+        Expr::Select(select) if select.test => Some(false),
+        // What is taken from an optional is optional too.
+        Expr::Select(select) => is_optional(&select.operand.expr),
+        Expr::Call(call) => match call.func_name.as_str() {
+            operators::OPT_SELECT | operators::OPT_INDEX | "of" | "ofNonZeroValue" | "none" | "or" => Some(true),
+            operators::INDEX => is_optional(&call.args.first()?.expr),
+            operators::CONDITIONAL | "dyn" => None,
+            _ => Some(false),
+        },
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::rule::cel::Expression;
+
+    #[test]
+    fn only_what_cannot_work_is_a_mistake() {
+        for (source, is_mistake) in [
+            ("object.data.?tier == 'gold'", true),
+            ("true && 'gold' != object.?data.tier", true),
+            ("object.data[?'a'] == object.data.b", true),
+            ("object.metadata.?labels['a'] in ['b', 'c']", true),
+            ("object.metadata.lables.a == 'b'", true),
+            ("object.data.?tier.orValue('') == 'gold'", false),
+            ("object.data.?tier == optional.of('gold')", false),
+            ("object.data.?a == object.data.?b", false),
+            ("[object.?a].exists(a, a == optional.none())", false),
+            ("object.spec.metadata.anything == 1", false),
+        ] {
+            assert_eq!(Expression::parse(source).unwrap().mistake().is_some(), is_mistake, "{source}");
+        }
+    }
+}
