@@ -19,6 +19,7 @@ mod object;
 mod oci;
 mod outcome;
 mod permission;
+mod reply_budget;
 mod rule;
 mod sandbox;
 mod task;

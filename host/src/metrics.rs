@@ -14,6 +14,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
 use crate::ledger::FailureCause;
+use crate::rule::Controls;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms = Family<Labels<1>, Histogram, fn() -> Histogram>;
@@ -37,11 +38,13 @@ pub struct Metrics {
     orphans: Family<Labels<1>, Gauge>,
     failing: Family<Labels<2>, Gauge>,
     brakes: Family<Labels<1>, Gauge>,
+    pauses: Family<Labels<1>, Gauge>,
     reloads: Family<Labels<1>, Counter>,
     load_faults: Gauge,
     watches: Family<Labels<2>, Gauge>,
     requests: Family<Labels<2>, Counter>,
     pub ledger_up: Gauge,
+    pub oversized_rules: Gauge,
     pub leader: Gauge,
     registry: Registry,
     rules: Mutex<BTreeSet<String>>,
@@ -94,6 +97,7 @@ impl Metrics {
                 Family::default(),
             ),
             brakes: add(to, "brake_tripped", "Whether the rule's brake has tripped", Family::default()),
+            pauses: add(to, "rule_paused", "Whether `epilogue pause` has stopped the rule", Family::default()),
             reloads: add(to, "reloads", "Loads of the plugin directory", Family::default()),
             load_faults: add(to, "load_faults", "Faults in the plugin directory as it is now", Gauge::default()),
             watches: add(to, "watch_up", "Whether a kind is being watched", Family::default()),
@@ -109,6 +113,7 @@ impl Metrics {
                 "Whether this host leads, and can read and write the ledger",
                 Gauge::default(),
             ),
+            oversized_rules: add(to, "oversized_rules", "Rules that the ledger has no room for", Gauge::default()),
             leader: add(to, "leader", "Whether this host is the one that acts", Gauge::default()),
             registry,
             rules: Mutex::default(),
@@ -117,15 +122,16 @@ impl Metrics {
     }
 
     /// Starts each rule's series at zero, so that a first event shows as an increase, and ends those of other rules.
-    pub fn set_rules<'a>(&self, rules: impl Iterator<Item = (&'a str, bool)>) {
+    pub fn set_rules<'a>(&self, rules: impl Iterator<Item = (&'a str, Controls)>) {
         let mut known = self.rules.lock();
         let before = std::mem::take(&mut *known);
-        for (name, is_braked) in rules.filter(|(name, _)| known.insert((*name).to_owned())) {
+        for (name, controls) in rules.filter(|(name, _)| known.insert((*name).to_owned())) {
             OUTCOMES.iter().for_each(|outcome| drop(self.attempts.get_or_create(&pair(name, "outcome", outcome))));
             LET_GO_CAUSES.iter().for_each(|cause| drop(self.let_gos.get_or_create(&pair(name, "cause", cause))));
             drop(self.missed.get_or_create(&rule(name)));
             self.start_failing_at_zero(name);
-            self.brakes.get_or_create(&rule(name)).set(is_braked.into());
+            self.brakes.get_or_create(&rule(name)).set(controls.braked.into());
+            self.pauses.get_or_create(&rule(name)).set(controls.paused.into());
         }
         for name in before.difference(&known) {
             OUTCOMES.iter().for_each(|outcome| _ = self.attempts.remove(&pair(name, "outcome", outcome)));
@@ -137,6 +143,7 @@ impl Metrics {
                 self.deletion_time.remove(&name),
                 self.missed.remove(&name),
                 self.brakes.remove(&name),
+                self.pauses.remove(&name),
             );
         }
     }

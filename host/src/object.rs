@@ -91,6 +91,20 @@ impl Object {
         self.finalizers().any(|finalizer| finalizer == name)
     }
 
+    /// The API version, kind and name of each owner.
+    pub fn owners(&self) -> impl Iterator<Item = (&str, &str, &str)> {
+        let references = self.metadata()["ownerReferences"].as_array().into_iter().flatten();
+        references
+            .filter_map(|owner| Some((owner["apiVersion"].as_str()?, owner["kind"].as_str()?, owner["name"].as_str()?)))
+    }
+
+    /// A copy that is small enough to keep: the metadata, without `managedFields`.
+    pub fn outline(&self) -> Self {
+        let fields = self.metadata().as_object().into_iter().flatten().filter(|(name, _)| *name != "managedFields");
+        let metadata: Value = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
+        Self(serde_json::json!({"apiVersion": self.api_version(), "kind": self.kind(), "metadata": metadata}))
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         self.metadata()["labels"][key].as_str()
     }

@@ -90,10 +90,13 @@ Objects may keep the finalizer of a rule that has left the values. While the led
 host keeps what it needs to report and release them. Only what it has already: the host writes the ledger.
 */}}
 {{- if .Release.IsUpgrade }}
-  {{- range (lookup "v1" "ConfigMap" $home $ledgerName | dig "data" "ledger.json" "{}" | fromJson).claims }}
+  {{- $ledger := lookup "v1" "ConfigMap" $home $ledgerName | dig "data" "ledger.json" "{}" | fromJson }}
+  {{- range $ledger.claims }}
+    {{- $within := .within | default list }}
+    {{- if hasKey . "scope" }}{{ $within = index $ledger.scopes (int .scope) }}{{ end }}
     {{- $resource := include "epilogue.resource" (list $ .) | fromJson }}
     {{- $target := dict "apiGroups" (list $resource.group) "resources" (list $resource.plural) "verbs" $targetVerbs }}
-    {{- range $namespace := append (.within | default list) "" }}
+    {{- range $namespace := append $within "" }}
       {{- $had := (lookup "rbac.authorization.k8s.io/v1" (empty $namespace | ternary "ClusterRole" "Role") $namespace $roleName).rules | default list }}
       {{- range has $target $had | ternary (list $target $events) list }}
         {{- if has . $had }}{{ include "epilogue.allow" (list $roles $namespace .) }}{{ end }}

@@ -40,4 +40,6 @@ spec:
             - --host-namespace={{ .Release.Namespace }}
             - --instance={{ .Values.instance }}
             - --ignore-not-found
+            - --helm-release={{ .Release.Namespace }}/{{ .Release.Name }}
+            - --helm-own-name={{ include "epilogue.name" . }}
 {{- end }}

@@ -7,6 +7,7 @@ use crate::catalog::LoadedRule;
 use crate::document::Problem;
 use crate::object::Object;
 use crate::outcome::{Cause, Checkpoint, Outcome};
+use crate::reply_budget::ReplyRoom;
 use crate::rule::{Reserved, Scope};
 use crate::sandbox::AttemptContext;
 use crate::text;
@@ -16,6 +17,7 @@ pub struct Attempt<'a> {
     pub object: Arc<Object>,
     pub cause: Cause,
     pub number: u32,
+    pub retry_requested: bool,
     pub checkpoint: Option<Checkpoint>,
 }
 
@@ -32,7 +34,14 @@ impl Attempt<'_> {
         reserved: Arc<Reserved>,
         plugin_ran: &mut bool,
     ) -> (Outcome, Option<Checkpoint>) {
-        let Self { rule: LoadedRule { rule, cleaner, cpu_share, .. }, object, cause, number, checkpoint } = self;
+        let Self {
+            rule: LoadedRule { rule, cleaner, cpu_share, reply_share, .. },
+            object,
+            cause,
+            number,
+            retry_requested,
+            checkpoint,
+        } = self;
         let stalled = |reason: String| Outcome::Stalled { reason: text::line(reason) };
         let cleaner = match cleaner {
             Ok(cleaner) => cleaner,
@@ -49,8 +58,16 @@ impl Attempt<'_> {
             Ok(expanded) => expanded,
             Err(problem) => return (stalled(problem.to_string()), checkpoint),
         };
-        let capabilities = Arc::new(Granted { effects, permits, guard });
-        let context = AttemptContext { rule: rule.name.clone(), object, cause, number, checkpoint, capabilities };
+        let capabilities = Arc::new(Granted { effects, permits, guard, room: ReplyRoom::new(reply_share.clone()) });
+        let context = AttemptContext {
+            rule: rule.name.clone(),
+            object,
+            cause,
+            number,
+            retry_requested,
+            checkpoint,
+            capabilities,
+        };
         *plugin_ran = true;
         cleaner.plugin.exports.cleanup(&config, context, rule.limits, cpu_share).await
     }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Action, Backends, Checked, Effects, Journal, Operation, apply_patch};
 use crate::cluster::{Depth, Kind, KindName};
+use crate::reply_budget::ReplyRoom;
 use crate::rule::grant::HttpGrant;
 use crate::sandbox::{CallError, ErrorKind, HttpResponse};
 
@@ -27,8 +28,13 @@ impl DryRun {
     async fn read(&self, at: &Operation, name: &str, subresource: Option<&str>) -> Result<Value, CallError> {
         let action =
             Action::Get { name: name.to_owned(), subresource: subresource.map(str::to_owned), depth: Depth::Full };
-        let json =
-            self.live.kubernetes(Operation { kind: at.kind.clone(), namespace: at.namespace.clone(), action }).await?;
+        let json = self
+            .live
+            .kubernetes(
+                Operation { kind: at.kind.clone(), namespace: at.namespace.clone(), action },
+                &ReplyRoom::new(Default::default()),
+            )
+            .await?;
         json.parse().map_err(|error| CallError::unavailable(format!("unreadable reply: {error}")))
     }
 
@@ -53,9 +59,9 @@ impl Effects for DryRun {
         kind
     }
 
-    async fn kubernetes(&self, operation: Operation) -> Result<String, CallError> {
+    async fn kubernetes(&self, operation: Operation, room: &ReplyRoom) -> Result<String, CallError> {
         let guess = match &operation.action {
-            Action::Get { .. } | Action::List(_) => return self.live.kubernetes(operation).await,
+            Action::Get { .. } | Action::List(_) => return self.live.kubernetes(operation, room).await,
             Action::Create { object } => {
                 let metadata = &object["metadata"];
                 let generated = format!("{}tried", metadata["generateName"].as_str().unwrap_or_default());
@@ -87,9 +93,9 @@ impl Effects for DryRun {
         Ok(guess.to_string())
     }
 
-    async fn http(&self, request: &Checked, grant: &HttpGrant) -> Result<HttpResponse, CallError> {
+    async fn http(&self, request: &Checked, grant: &HttpGrant, room: &ReplyRoom) -> Result<HttpResponse, CallError> {
         if grant.read_only {
-            return self.live.http(request, grant).await;
+            return self.live.http(request, grant, room).await;
         }
         let headers = vec![("content-type".to_owned(), "application/json".to_owned())];
         Ok(HttpResponse { status: 200, headers, body: b"{}".to_vec() })

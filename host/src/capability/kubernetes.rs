@@ -72,7 +72,7 @@ impl Import for KubeRequest {
     async fn send(operation: Operation, granted: &Granted) -> Result<String, CallError> {
         let listed =
             matches!(operation.action, Action::List(_)).then(|| (operation.kind.clone(), operation.namespace.clone()));
-        let reply = granted.effects.kubernetes(operation).await?;
+        let reply = granted.effects.kubernetes(operation, &granted.room).await?;
         let Some((kind, namespace)) = listed else { return Ok(reply) };
         granted.guard.filter_page(&kind, namespace.as_deref(), reply).map_err(|error| ApiError::from(error).into())
     }
@@ -174,7 +174,8 @@ impl Api<'_> {
         self.admit("patch", &name, subresource.as_deref())?;
         if guard::may_touch_ours(&patch) {
             let read = Action::Get { name: name.clone(), subresource: subresource.clone(), depth: Depth::Full };
-            let current = parse_reply(&self.granted.effects.kubernetes(self.operation(read)).await?)?;
+            let current =
+                parse_reply(&self.granted.effects.kubernetes(self.operation(read), &self.granted.room).await?)?;
             patch = self.granted.guard.pin_patch(patch, &current)?;
         }
         Ok(Action::Patch { name, subresource, patch })

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::credentials::Credentials;
 use super::http::{Clients, Sender};
-use super::{Action, Checked, Effects, MAX_REPLY_BYTES, Operation};
-use crate::cluster::{ApiError, Cluster, Kind, KindName, Queue, Request};
+use super::{Action, Checked, Effects, Operation};
+use crate::cluster::{ApiError, Cluster, Kind, KindName, Request};
+use crate::reply_budget::ReplyRoom;
 use crate::rule::grant::HttpGrant;
 use crate::sandbox::{CallError, HttpResponse};
 
@@ -34,17 +35,17 @@ impl Effects for Backends {
         Ok(self.cluster.kind(name).await?)
     }
 
-    async fn kubernetes(&self, operation: Operation) -> Result<String, CallError> {
-        let reply = self.cluster.send(request(&operation).queue(Queue::Plugins).reply_limit(MAX_REPLY_BYTES)).await;
+    async fn kubernetes(&self, operation: Operation, room: &ReplyRoom) -> Result<String, CallError> {
+        let reply = self.cluster.send_for_plugin(request(&operation), room).await;
         if let Err(ApiError::NotServed(_)) = reply {
             self.cluster.forget_kind(&operation.kind.name);
         }
         Ok(String::from_utf8_lossy(&reply?).into_owned())
     }
 
-    async fn http(&self, request: &Checked, grant: &HttpGrant) -> Result<HttpResponse, CallError> {
+    async fn http(&self, request: &Checked, grant: &HttpGrant, room: &ReplyRoom) -> Result<HttpResponse, CallError> {
         Sender { cluster: &self.cluster, credentials: &self.credentials, clients: &self.clients }
-            .send(request, grant)
+            .send(request, grant, room)
             .await
     }
 }

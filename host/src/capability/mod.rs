@@ -22,11 +22,9 @@ pub use operation::{Action, Listing, Operation, apply_patch};
 pub use redact::{MASK, Redactor};
 
 use crate::cluster::{Kind, KindName};
+use crate::reply_budget::ReplyRoom;
 use crate::rule::grant::{HttpGrant, Permits};
 use crate::sandbox::{CallError, Capabilities, HttpRequest, HttpResponse, KubeRequest};
-
-/// The most that a plugin receives from one call.
-const MAX_REPLY_BYTES: usize = 8 << 20;
 
 /// Where calls go once the grants and the guard have let them pass: to real servers, to a dry run, or to a script.
 #[async_trait::async_trait]
@@ -36,9 +34,9 @@ pub trait Effects: Send + Sync + 'static {
     async fn kind(&self, name: &KindName) -> Result<Arc<Kind>, CallError>;
 
     /// Returns JSON.
-    async fn kubernetes(&self, operation: Operation) -> Result<String, CallError>;
+    async fn kubernetes(&self, operation: Operation, room: &ReplyRoom) -> Result<String, CallError>;
 
-    async fn http(&self, request: &Checked, grant: &HttpGrant) -> Result<HttpResponse, CallError>;
+    async fn http(&self, request: &Checked, grant: &HttpGrant, room: &ReplyRoom) -> Result<HttpResponse, CallError>;
 
     /// Where to note what the plugin asked for and got, if a person wants to see it.
     fn journal(&self) -> Option<&Journal> {
@@ -51,6 +49,7 @@ pub struct Granted {
     pub effects: Arc<dyn Effects>,
     pub permits: Permits,
     pub guard: Guard,
+    pub room: ReplyRoom,
 }
 
 /// One sort of call that leaves the sandbox. [`Granted::call`] takes each sort through the same steps.

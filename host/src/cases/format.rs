@@ -98,6 +98,8 @@ pub struct Given {
     /// The API server answers every call of this attempt with this status.
     pub api_error: Option<u16>,
     pub restart: bool,
+    /// A person has run `epilogue retry`.
+    pub retry: bool,
 }
 
 #[derive(PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -28,6 +28,7 @@ pub struct CaseRunner {
     target: Key,
     cause: Cause,
     attempts: u32,
+    retry_requested: bool,
     checkpoint: Option<Checkpoint>,
 }
 
@@ -75,7 +76,16 @@ impl CaseRunner {
         let mut reserved = catalog.reserved.as_ref().clone();
         reserved.add(&loaded.rule);
         let checkpoint = case.checkpoint.clone().map(|value| Checkpoint { value, restored: true });
-        let runner = Self { effects, loaded, reserved: Arc::new(reserved), target, cause, attempts: 0, checkpoint };
+        let runner = Self {
+            effects,
+            loaded,
+            reserved: Arc::new(reserved),
+            target,
+            cause,
+            attempts: 0,
+            retry_requested: false,
+            checkpoint,
+        };
         runner.add(&case.cluster, "/cluster")?;
         runner.script(&case.http, "/http")?;
         Ok(runner)
@@ -103,6 +113,7 @@ impl CaseRunner {
             }
         }
         *self.effects.api_error.lock() = given.api_error;
+        self.retry_requested = given.retry;
         self.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.restored |= given.restart);
         self.act_as_controllers(given)
     }
@@ -130,6 +141,7 @@ impl CaseRunner {
             object: Arc::new(Object::new(object)),
             cause: self.cause,
             number: self.attempts,
+            retry_requested: std::mem::take(&mut self.retry_requested),
             checkpoint: self.checkpoint.take(),
         };
         let (outcome, checkpoint) = attempt.run(self.effects.clone(), self.reserved.clone()).await;

@@ -10,6 +10,7 @@ use super::format::{Exchange, KindEntry, fits};
 use super::kinds;
 use crate::capability::{Checked, Effects, Journal, Operation};
 use crate::cluster::{Kind, KindName};
+use crate::reply_budget::ReplyRoom;
 use crate::rule::grant::HttpGrant;
 use crate::sandbox::{CallError, ErrorKind, HttpResponse};
 
@@ -91,14 +92,14 @@ impl Effects for Scripted {
         kinds::lookup(&self.kinds, name).map(Arc::new).ok_or_else(unknown)
     }
 
-    async fn kubernetes(&self, operation: Operation) -> Result<String, CallError> {
+    async fn kubernetes(&self, operation: Operation, _: &ReplyRoom) -> Result<String, CallError> {
         if let Some(status) = *self.api_error.lock() {
             return Err(CallError::api(status, format!("the API server answered {status}")));
         }
         self.objects.lock().answer(operation).map(|json| json.to_string())
     }
 
-    async fn http(&self, request: &Checked, _: &HttpGrant) -> Result<HttpResponse, CallError> {
+    async fn http(&self, request: &Checked, _: &HttpGrant, _: &ReplyRoom) -> Result<HttpResponse, CallError> {
         self.replies.lock().answer(format!("{} {}", request.method, request.url))
     }
 

@@ -15,6 +15,8 @@ const CONFIG: &str = "/spec/config";
 pub struct Cleaner {
     pub plugin: Arc<Plugin>,
     pub config: ConfigTemplate,
+    /// What the plugin accepts in the config, and warns of.
+    pub notices: Vec<Problem>,
     /// A template stands in a typed field, so the plugin can vet the config only once it is expanded.
     is_unchecked: bool,
 }
@@ -30,9 +32,11 @@ impl Cleaner {
             conform(&mut config, &plugin.description.config_schema, Templates::Pending, &rule.origin, CONFIG);
         fail_on(conformed.problems)?;
         // Before the schema, since a plugin's own words are the better ones.
-        if !conformed.deferred {
-            plugin.exports.check(&config, rule.limits.memory).await.map_err(placed)?;
-        }
+        let notices = match conformed.deferred {
+            true => Vec::new(),
+            false => plugin.exports.check(&config, rule.limits.memory).await.map_err(placed)?,
+        };
+        let notices = notices.into_iter().flat_map(placed).collect();
         fail_on(plugin.config_schema.problems(&config, Templates::Pending).into_iter().flat_map(placed).collect())?;
         let config = ConfigTemplate::parse(&config).map_err(placed)?;
 
@@ -40,7 +44,7 @@ impl Cleaner {
         if rule.mode != Mode::Release {
             fail_on(lack_of_access(rule, &plugin))?;
         }
-        Ok(Self { config, plugin, is_unchecked: conformed.deferred })
+        Ok(Self { config, plugin, notices, is_unchecked: conformed.deferred })
     }
 
     /// The config for one object, with its templates expanded and the result vetted.

@@ -21,6 +21,7 @@ pub struct Listing {
     pub plugins: PluginFiles,
 }
 
+pub type Digests = BTreeMap<String, Result<String, String>>;
 pub type PluginFiles = BTreeMap<String, Result<Content, String>>;
 
 pub struct Content {
@@ -75,8 +76,14 @@ impl Listing {
         self.rules.iter().map(parse).collect()
     }
 
+    /// Makes a file count as one that does not load, so that its last good version stays.
+    pub fn set_aside(&mut self, name: &str, why: &str) {
+        let files = if is_plugin(Path::new(name)) { &mut self.plugins } else { &mut self.rules };
+        files.insert(name.to_owned(), Err(why.to_owned()));
+    }
+
     /// The digests alone, to compare listings, and to remember one without its bytes.
-    pub fn digests(&self) -> Vec<(String, Result<String, String>)> {
+    pub fn digests(&self) -> Digests {
         let digest = |content: &Result<Content, String>| {
             content.as_ref().map(|content| content.digest.clone()).map_err(String::clone)
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::listing::PluginFiles;
 use super::plugins::{Patience, Plugins, Unavailable};
-use super::{Catalog, Cleaner, LoadedRule, Revision, RuleSources};
+use super::{Catalog, Cleaner, InDoubt, LoadedRule, Revision, RuleSources};
 use crate::document::{Diagnostic, Parsed, Problem};
 use crate::oci::Puller;
 use crate::rule::{self, Rule, Site, Standing, order};
@@ -70,7 +70,8 @@ impl Loader {
         patience: Patience,
     ) -> (Arc<Catalog>, Report) {
         let mut report = Report::default();
-        let written = self.read_rules(sources, &mut report);
+        let mut in_doubt = InDoubt::default();
+        let written = self.read_rules(sources, &mut report, &mut in_doubt);
         let wanted = written.values().map(|rule| rule.plugin.as_str()).collect();
         report.faults.extend(self.plugins.refresh(files, wanted, patience).await);
         report.awaited = self.plugins.awaited();
@@ -79,8 +80,12 @@ impl Loader {
         for (name, rule) in written {
             rules.insert(name, self.bind(rule, &mut report).await);
         }
-        self.settle_conflicts(&mut rules, &mut report);
+        self.settle_conflicts(&mut rules, &mut report, &mut in_doubt);
         let rules = link(&rules);
+        for loaded in rules.values() {
+            let notices = loaded.cleaner.iter().flat_map(|cleaner| &cleaner.notices);
+            report.notices.extend(notices.map(|notice| loaded.rule.origin.locate(notice)));
+        }
 
         report.removed = self.previous.rules.keys().filter(|name| !rules.contains_key(*name)).cloned().collect();
 
@@ -92,14 +97,19 @@ impl Loader {
             rules,
             reserved: Arc::new(reserved),
             faults: report.faults.clone(),
+            in_doubt,
         });
         (self.previous.clone(), report)
     }
 
     /// Every rule as it is written now, or as it last was if its text is in doubt.
-    fn read_rules(&mut self, sources: &RuleSources, report: &mut Report) -> BTreeMap<String, Rule> {
+    fn read_rules(
+        &mut self,
+        sources: &RuleSources,
+        report: &mut Report,
+        in_doubt: &mut InDoubt,
+    ) -> BTreeMap<String, Rule> {
         let mut definitions: BTreeMap<String, Vec<Rule>> = BTreeMap::new();
-        let mut in_doubt = BTreeSet::new();
         for (file_name, parsed) in sources {
             let mut file = rule::read(parsed, &self.site);
             let is_blank = matches!(parsed, Parsed::Blank);
@@ -110,10 +120,12 @@ impl Loader {
                     "is empty; to remove a file's rules, delete the file",
                 ));
             }
-            if is_blank || !file.faults.is_empty() {
-                in_doubt.extend(self.files.iter().filter(|(_, file)| *file == file_name).map(|(name, _)| name.clone()));
+            if let Some(why) =
+                file.faults.first().or(file.notices.last().filter(|_| is_blank)).map(Diagnostic::to_string)
+            {
+                in_doubt.rules.extend(file.refused.into_iter().map(|name| (name, why.clone())));
+                in_doubt.files.insert(file_name.clone(), why);
             }
-            in_doubt.extend(file.refused);
             report.faults.extend(file.faults);
             report.notices.extend(file.notices);
             file.rules.into_iter().for_each(|rule| definitions.entry(rule.name.clone()).or_default().push(rule));
@@ -128,16 +140,17 @@ impl Loader {
                 report
                     .faults
                     .extend(others.iter().map(|other| other.origin.locate(&Problem::new("/metadata/name", &message))));
-                in_doubt.insert(name);
+                in_doubt.rules.insert(name, message);
             } else if let Some(rule) = definitions.pop() {
                 self.files.insert(name.clone(), rule.origin.file.clone());
                 rules.insert(name, rule);
             }
         }
-        for name in in_doubt {
-            if let (Some(previous), false) = (self.previous.rules.get(&name), rules.contains_key(&name)) {
+        for (name, previous) in &self.previous.rules {
+            let file = self.files.get(name).map_or("", String::as_str);
+            if !rules.contains_key(name) && in_doubt.about(name, Some(file)).is_some() {
                 report.kept.insert(name.clone());
-                rules.insert(name, previous.rule.clone());
+                rules.insert(name.clone(), previous.rule.clone());
             }
         }
         rules
@@ -157,6 +170,7 @@ impl Loader {
         }
         let same_plugin = previous.is_some_and(|previous| previous.rule.plugin == rule.plugin);
         let has_vanished = same_plugin && matches!(plugin, Err(Unavailable::Missing(_)));
+        let is_unavailable = plugin.is_err();
         let cleaner = match (plugin, unchanged) {
             (Ok(plugin), Some(unchanged)) if unchanged.plugin_digest() == Some(&plugin.digest) => {
                 return unchanged.clone();
@@ -186,13 +200,24 @@ impl Loader {
                 return previous.clone();
             }
             (Err(_), Some(previous)) if same_plugin && has_worked(previous) => Standing::Lapsed,
+            // It has protected objects while it waited, and a registry that is down is no fault of the rule's.
+            (Err(_), Some(previous))
+                if same_plugin && is_unavailable && previous.rule.standing == Standing::Loading =>
+            {
+                Standing::Lapsed
+            }
             (Err(_), _) => Standing::Refused,
         };
         LoadedRule::new(rule, cleaner)
     }
 
     /// Of rules that are in conflict, whichever changed goes back to what it was.
-    fn settle_conflicts(&self, rules: &mut BTreeMap<String, Arc<LoadedRule>>, report: &mut Report) {
+    fn settle_conflicts(
+        &self,
+        rules: &mut BTreeMap<String, Arc<LoadedRule>>,
+        report: &mut Report,
+        in_doubt: &mut InDoubt,
+    ) {
         // Each round leaves fewer changed rules, so this ends.
         loop {
             let by_name = by_name(rules);
@@ -204,6 +229,7 @@ impl Loader {
                 changed.filter_map(|rule| Some((rule, order::conflict(rule, &by_name, running(rule))?)))
             {
                 report.faults.push(rule.origin.locate(&problem));
+                in_doubt.rules.insert(rule.name.clone(), rule.origin.locate(&problem).to_string());
                 refused.push(rule.name.clone());
             }
             if refused.is_empty() {
@@ -239,7 +265,7 @@ fn while_awaited(mut rule: Rule, previous: Option<&Arc<LoadedRule>>) -> Arc<Load
 }
 
 fn has_worked(loaded: &LoadedRule) -> bool {
-    matches!(loaded.rule.standing, Standing::Working | Standing::Lapsed | Standing::Replacing)
+    loaded.rule.standing.has_worked()
 }
 
 fn by_name(rules: &BTreeMap<String, Arc<LoadedRule>>) -> order::Rules<'_> {

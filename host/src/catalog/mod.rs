@@ -1,6 +1,7 @@
 //! From a directory to an immutable snapshot of rules that are ready to run.
 
 mod cleaner;
+mod doubt;
 mod listing;
 mod loader;
 mod notifier;
@@ -13,12 +14,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use cleaner::Cleaner;
+pub use doubt::InDoubt;
 pub use listing::{Content, Listing, is_plugin};
 pub use loader::Loader;
 pub use reload::Reloader;
 
 use crate::document::{Diagnostic, Parsed};
-use crate::rule::{Reserved, Rule};
+use crate::reply_budget::ReplyShare;
+use crate::rule::{Reserved, Rule, Standing};
 use crate::sandbox::CpuShare;
 
 /// The documents of each source of rules, by the source's name.
@@ -35,16 +38,28 @@ impl Revision {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Catalog {
     pub revision: Revision,
     /// By name. A rule keeps its revision from one catalog to the next unless it or its plugin changed.
     pub rules: BTreeMap<String, Arc<LoadedRule>>,
     pub reserved: Arc<Reserved>,
     pub faults: Vec<Diagnostic>,
+    pub in_doubt: InDoubt,
 }
 
 impl Catalog {
+    /// Why the rule, which the ledger places in `file`, cannot clean up here although nobody has removed it.
+    pub fn fault_of(&self, rule: &str, file: Option<&str>) -> Option<&String> {
+        match self.rules.get(rule) {
+            Some(loaded) if matches!(loaded.rule.standing, Standing::Refused | Standing::Lapsed) => {
+                loaded.cleaner.as_ref().err()
+            }
+            Some(_) => None,
+            None => self.in_doubt.about(rule, file),
+        }
+    }
+
     /// The rules as they were loaded, before the ledger has its say.
     pub fn written(&self) -> Vec<&Rule> {
         self.rules.values().map(|loaded| &loaded.rule).collect()
@@ -57,17 +72,24 @@ pub struct LoadedRule {
     /// Without a cleaner, the rule holds its objects and gives this as the reason.
     pub cleaner: Result<Cleaner, String>,
     pub cpu_share: Arc<CpuShare>,
+    pub reply_share: ReplyShare,
 }
 
 impl LoadedRule {
     pub fn new(rule: Rule, cleaner: Result<Cleaner, String>) -> Arc<Self> {
-        Arc::new(Self { revision: Revision::next(), rule, cleaner, cpu_share: Arc::default() })
+        Arc::new(Self {
+            revision: Revision::next(),
+            rule,
+            cleaner,
+            cpu_share: Arc::default(),
+            reply_share: ReplyShare::default(),
+        })
     }
 
     /// A new revision, with the same plugin and config.
     pub fn with_rule(&self, rule: Rule) -> Arc<Self> {
         let (cleaner, cpu_share) = (self.cleaner.clone(), self.cpu_share.clone());
-        Arc::new(Self { revision: Revision::next(), rule, cleaner, cpu_share })
+        Arc::new(Self { revision: Revision::next(), rule, cleaner, cpu_share, reply_share: self.reply_share.clone() })
     }
 
     pub fn plugin_digest(&self) -> Option<&str> {

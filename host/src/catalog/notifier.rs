@@ -51,10 +51,10 @@ impl Notifier {
     }
 
     /// The first half of a rule can be a valid rule that cleans up less, so its writer is waited for.
-    pub fn unfinished_file(&self) -> Option<PathBuf> {
+    pub fn unfinished_files(&self) -> Vec<String> {
         let mut open = self.seen.open.lock();
         open.retain(|_, written| written.elapsed() < WRITER_PATIENCE);
-        open.keys().next().cloned()
+        open.keys().filter_map(|path| Some(path.file_name()?.to_string_lossy().into_owned())).collect()
     }
 }
 

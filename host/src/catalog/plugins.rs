@@ -18,7 +18,7 @@ use crate::sandbox::{Plugin, Sandbox, compiler};
 use crate::text;
 
 /// A small file can still be slow to compile. After this it goes on in the background.
-const LONGEST_WAIT: Duration = Duration::from_secs(20);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 /// Which plugins a load waits for.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,5 +1,6 @@
 //! Follows the plugin directory, and publishes a catalog for each settled change.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,14 +10,20 @@ use anyhow::{Context, Result};
 use tokio::sync::watch;
 use tracing::{debug, error, info, trace, warn};
 
-use super::Catalog;
-use super::listing::{Listing, Stamp};
+use super::listing::{Digests, Listing, Stamp};
 use super::loader::{Loader, Report};
 use super::notifier::Notifier;
 use super::plugins::Patience;
+use super::{Catalog, Revision};
+use crate::document::Diagnostic;
 
 /// The gap between the two reads that have to agree.
 const SETTLE: Duration = Duration::from_millis(100);
+/// How long a settled change waits for other files, which may belong to the same edit.
+const SET_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a file may go on changing before that counts as a fault.
+const FILE_PATIENCE: Duration = Duration::from_secs(10);
+const RESTLESS: &str = "is still being written, or keeps changing, so it is not loaded";
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(600);
 
@@ -25,7 +32,7 @@ pub struct Reloader {
     loader: Loader,
     notifier: Notifier,
     stamp: Option<Stamp>,
-    digests: Option<Vec<(String, Result<String, String>)>>,
+    digests: Option<Digests>,
     report: Report,
     /// A fault can pass with no change to the files, as when a plugin timed out on a busy node.
     retry: Option<(Instant, Duration)>,
@@ -73,7 +80,15 @@ impl Reloader {
             let reloaded = self.reload().await;
             match &reloaded {
                 Ok(Some(catalog)) => _ = catalogs.send_replace(catalog.clone()),
-                Err(error) if !failing => error!(%error, "cannot read the plugin directory; the loaded rules stay"),
+                Err(error) if !failing => {
+                    error!(%error, "cannot read the plugin directory; the loaded rules stay");
+                    let why = format!("cannot be read, so the loaded rules stay: {error}");
+                    let mut catalog = Catalog { revision: Revision::next(), ..Catalog::clone(&catalogs.borrow()) };
+                    catalog.faults.push(Diagnostic::new(&self.directory.to_string_lossy(), None, why));
+                    catalogs.send_replace(Arc::new(catalog));
+                    // The next load has to take that fault away, even if no file has changed.
+                    self.digests = None;
+                }
                 Ok(None) | Err(_) => {}
             }
             failing = reloaded.is_err();
@@ -109,23 +124,46 @@ impl Reloader {
         Ok(Some(catalog))
     }
 
+    /// Waits for two reads that agree. A file that does not come to rest is set aside, so that it holds up no other.
     async fn settled_listing(&mut self) -> io::Result<Listing> {
         let read = |directory: &Path| Ok((Stamp::take(directory)?, Listing::read(directory)?));
-        let mut earlier = self.on_disk(read).await;
+        let (started, mut earlier) = (Instant::now(), self.on_disk(read).await.map(|(_, listing)| listing.digests()));
         loop {
             tokio::time::sleep(SETTLE).await;
-            if let Some(file) = self.notifier.unfinished_file() {
-                debug!(?file, "waiting for a writer to finish");
-                continue;
-            }
-            match (earlier, self.on_disk(read).await) {
-                (Ok((_, before)), Ok((stamp, listing))) if before.digests() == listing.digests() => {
-                    self.stamp = Some(stamp);
-                    return Ok(listing);
-                }
+            let unfinished = self.notifier.unfinished_files();
+            let (before, (stamp, mut listing)) = match (earlier, self.on_disk(read).await) {
+                (Ok(before), Ok(later)) => (before, later),
                 (Err(_), Err(error)) => return Err(error),
-                (_, later) => earlier = later,
+                (_, later) => {
+                    earlier = later.map(|(_, listing)| listing.digests());
+                    continue;
+                }
+            };
+            let digests = listing.digests();
+            let restless: BTreeSet<_> = differing(&before, &digests).cloned().chain(unfinished).collect();
+            if started.elapsed() >= self.patience(&restless, &digests) {
+                restless.iter().for_each(|name| listing.set_aside(name, RESTLESS));
+                // Without a stamp, each poll looks again.
+                self.stamp = restless.is_empty().then_some(stamp);
+                return Ok(listing);
             }
+            debug!(files = ?restless, "waiting for a writer to finish");
+            earlier = Ok(digests);
+        }
+    }
+
+    fn patience(&self, restless: &BTreeSet<String>, digests: &Digests) -> Duration {
+        let Some(loaded) = &self.digests else {
+            return if restless.is_empty() { Duration::ZERO } else { SET_PATIENCE };
+        };
+        let is_set_aside =
+            |name: &String| loaded.get(name).is_some_and(|digest| digest.as_ref().is_err_and(|why| why == RESTLESS));
+        if restless.iter().all(is_set_aside) {
+            Duration::ZERO
+        } else if self.has_arrival || differing(loaded, digests).any(|name| !restless.contains(name)) {
+            SET_PATIENCE
+        } else {
+            FILE_PATIENCE
         }
     }
 
@@ -133,6 +171,10 @@ impl Reloader {
         let directory = self.directory.clone();
         tokio::task::spawn_blocking(move || read(&directory)).await?
     }
+}
+
+fn differing<'a>(a: &'a Digests, b: &'a Digests) -> impl Iterator<Item = &'a String> {
+    a.keys().chain(b.keys()).filter(|name| a.get(*name) != b.get(*name))
 }
 
 fn log(catalog: &Catalog, report: &Report) {

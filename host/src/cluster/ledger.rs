@@ -5,17 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{ApiError, Cluster, Depth, Event, Kind, KindName, Query, Request, Watch};
-use crate::ledger::Ledger;
+use crate::ledger::{KEY, Ledger};
 use crate::object::{Identity, Object};
 use crate::rule::Instance;
 
 /// Its value is the instance.
 const LABEL: &str = "epilogue.dev/ledger";
 const FAILURE: &str = "LedgerFailed";
-const KEY: &str = "ledger.json";
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum LedgerError {
@@ -122,13 +121,7 @@ impl LedgerStore {
 
     /// Fails unless the ConfigMap is still as it was in `before`.
     pub async fn write(&self, before: Option<&Stored>, ledger: &Ledger) -> Result<Stored, LedgerError> {
-        let json = ledger.to_json().map_err(|error| LedgerError::Api(self.place(), error.into()))?;
-        // The admission policy cannot parse JSON, so it reads these keys.
-        let adding = ledger.rules.iter().filter(|(_, record)| record.adding);
-        let mut data: Map<_, _> =
-            adding.map(|(rule, record)| (format!("adding.{rule}"), json!(record.admits))).collect();
-        data.insert(KEY.to_owned(), json.into());
-
+        let data = ledger.to_data().map_err(|error| LedgerError::Api(self.place(), error.into()))?;
         let mut metadata = before.map_or_else(|| json!({"name": self.name()}), |stored| stored.metadata.clone());
         metadata["labels"][LABEL] = self.instance.to_string().into();
         let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});

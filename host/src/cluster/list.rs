@@ -57,7 +57,7 @@ impl Query {
             metadata: BTreeMap<String, &'a RawValue>,
         }
         if !self.is_lean {
-            return kind.object(serde_json::from_str(json.get())?);
+            return kind.object(super::json::parse(json)?);
         }
         let mut metadata = Map::new();
         for (field, value) in serde_json::from_str::<Outline<'_>>(json.get())?.metadata {

@@ -4,6 +4,7 @@ mod discovery;
 mod error;
 mod events;
 mod fence;
+mod json;
 mod lease;
 mod ledger;
 mod list;
@@ -120,7 +121,7 @@ impl Cluster {
     pub async fn read(&self, kind: &Kind, target: &Identity) -> Result<Option<Object>, ApiError> {
         match self.send(Request::get(kind.path_of(target))).await {
             Err(error) if error.is_gone() => Ok(None),
-            reply => kind.object(serde_json::from_slice(&reply?)?).map(Some),
+            reply => kind.object(json::parse(serde_json::from_slice(&reply?)?)?).map(Some),
         }
     }
 }

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::{ApiError, Cluster, Queue};
 use crate::metrics::METRICS;
+use crate::reply_budget::{MAX_REPLY_BYTES, ReadError, ReplyRoom};
 use crate::text::url_encoded;
 
 /// The client has no read time-out, so a silent connection would hang for ever.
@@ -110,10 +111,26 @@ impl Request {
 
 impl Cluster {
     pub async fn send(&self, request: Request) -> Result<Bytes, ApiError> {
-        if let Some(rate_limit) = &self.rate_limit {
-            rate_limit.pass(request.queue).await;
-        }
+        self.pass_rate_limit(request.queue).await;
         self.send_at_once(request).await
+    }
+
+    /// The reply counts towards the budget of plugins' replies.
+    pub async fn send_for_plugin(&self, request: Request, room: &ReplyRoom) -> Result<Vec<u8>, ApiError> {
+        self.pass_rate_limit(Queue::Plugins).await;
+        let read = async {
+            room.read(self.open(request).await?.into_data_stream(), None).await.map_err(|error| match error {
+                ReadError::TooLarge => ApiError::TooLarge(MAX_REPLY_BYTES),
+                ReadError::Failed(error) => ApiError::unreachable(error),
+            })
+        };
+        within_deadline(read).await
+    }
+
+    async fn pass_rate_limit(&self, queue: Queue) {
+        if let Some(rate_limit) = &self.rate_limit {
+            rate_limit.pass(queue).await;
+        }
     }
 
     /// Past the rate limit: a lease, a heartbeat or a list's next page would expire in its queue.

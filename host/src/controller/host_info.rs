@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::catalog::Catalog;
 use crate::cluster::{Cluster, LedgerStore};
-use crate::ledger::{Ledger, Requests};
-use crate::rule::{Rule, Site};
+use crate::ledger::Requests;
+use crate::rule::Site;
 
 #[derive(Clone)]
 pub struct HostInfo {
@@ -14,20 +13,17 @@ pub struct HostInfo {
     /// The ledger's last request from before this host started.
     pub baseline: u64,
     pub resync_interval: Duration,
+    /// How many files and sockets the process may have open.
+    pub open_files: usize,
 }
 
 impl HostInfo {
     /// Reads the ledger, to tell the requests that are meant for this host from earlier ones.
-    pub async fn learn(cluster: Arc<Cluster>, site: Site, resync_interval: Duration) -> Self {
+    pub async fn learn(cluster: Arc<Cluster>, site: Site, resync_interval: Duration, open_files: usize) -> Self {
         let baseline = match LedgerStore::new(cluster, site.instance.clone()).read_patiently().await {
             Ok(stored) => stored.map_or(0, |stored| stored.ledger.requests.serial),
             Err(_) => Requests::serial_at(jiff::Timestamp::now()),
         };
-        Self { site, baseline, resync_interval }
-    }
-
-    pub(super) fn rules_in_force(&self, catalog: &Catalog, ledger: &Ledger) -> Vec<Rule> {
-        let is_halted = |rule: &Rule| ledger.controls(&rule.name, self.baseline).halted;
-        ledger.rules_in_force(&catalog.written(), &self.site.instance, is_halted)
+        Self { site, baseline, resync_interval, open_files }
     }
 }

@@ -9,6 +9,7 @@ mod failures;
 mod health;
 mod host_info;
 mod in_flight;
+mod in_force;
 mod ledger;
 mod permissions;
 mod reconcile;
@@ -90,7 +91,7 @@ impl Controller {
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(writer.run());
-        tasks.spawn(ledger::prune(cluster.clone(), ledger.clone(), adds, catalogs.clone()));
+        tasks.spawn(ledger::prune(cluster.clone(), ledger.clone(), adds, rule_set.subscribe()));
         tasks.spawn(context.failures.clone().publish(health.clone()));
         tasks.spawn(permissions::run(cluster, health, catalogs.clone()));
         let (snapshots, watched) = (ledger.snapshots(), HashSet::new());
@@ -153,10 +154,8 @@ impl Controller {
             (self.rule_set.borrow().next(&catalog, &snapshot, &self.info), snapshot.ledger.requests.serial)
         };
         if let Some(rule_set) = rule_set.map(Arc::new) {
-            self.watching.reconciler.fit_limits(&catalog);
-            METRICS.set_rules(
-                rule_set.rules.iter().map(|loaded| (loaded.rule.name.as_str(), loaded.rule.controls.braked)),
-            );
+            self.watching.reconciler.fit_limits(&rule_set, self.info.open_files, self.watches(&rule_set));
+            METRICS.set_rules(rule_set.rules.iter().map(|loaded| (loaded.rule.name.as_str(), loaded.rule.controls)));
             self.log_halts(&rule_set);
             self.rule_set.send_replace(rule_set.clone());
             for entry in rule_set.rules.iter().flat_map(|loaded| &loaded.rule.matches) {
@@ -165,11 +164,18 @@ impl Controller {
         }
         if std::mem::replace(&mut self.heard, serial) != serial {
             let (adds, health) = (self.watching.adds.clone(), self.context.health.clone());
+            let reconciler = self.watching.reconciler.clone();
             crate::task::spawn("confirmation", async move {
                 adds.landed().await;
+                reconciler.paused_rules_have_stopped().await;
                 health.set_obeyed(serial);
             });
         }
+    }
+
+    fn watches(&self, rule_set: &RuleSet) -> usize {
+        let kinds = rule_set.rules.iter().flat_map(|loaded| &loaded.rule.matches).map(KindName::matched_by);
+        kinds.collect::<HashSet<_>>().len() * self.info.site.namespaces.len().max(1)
     }
 
     fn log_halts(&self, rule_set: &RuleSet) {
@@ -199,6 +205,7 @@ impl Drop for Controller {
         METRICS.set_rules(std::iter::empty());
         METRICS.set_failures(std::iter::empty());
         METRICS.ledger_up.set(0);
+        METRICS.oversized_rules.set(0);
     }
 }
 

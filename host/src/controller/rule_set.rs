@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::HostInfo;
+use super::in_force::{self, InForce};
 use crate::catalog::{Catalog, LoadedRule, Revision};
 use crate::ledger::Ledger;
 use crate::rule::{Claim, Reserved, Rule, Standing};
@@ -16,7 +17,9 @@ pub struct RuleSet {
     pub reserved: Arc<Reserved>,
     /// The claims that the stored ledger lists.
     recorded: BTreeSet<Claim>,
-    catalog: Arc<Catalog>,
+    pub catalog: Arc<Catalog>,
+    /// False until this host has tried to write the ledger. A pause may have come since it first read it.
+    pub is_settled: bool,
 }
 
 /// The ledger as last read or written.
@@ -25,17 +28,30 @@ pub struct LedgerSnapshot {
     pub ledger: Ledger,
     /// False until it has been stored, and while someone has deleted it.
     pub exists: bool,
+    /// Whether this host's last try to bring it up to date succeeded.
+    pub is_in_order: Option<bool>,
 }
 
 impl RuleSet {
     /// `None` if nothing that it depends on has changed, as after a heartbeat.
     pub fn next(&self, catalog: &Arc<Catalog>, snapshot: &LedgerSnapshot, info: &HostInfo) -> Option<Self> {
-        let rules = info.rules_in_force(catalog, &snapshot.ledger);
-        let rules: Vec<_> = rules.into_iter().map(|rule| self.with_plugin(rule, catalog)).collect();
         let recorded = if snapshot.exists { snapshot.ledger.claims.clone() } else { BTreeSet::new() };
+        let oversized = snapshot.ledger.host.as_ref().map_or(&[][..], |host| &host.oversized);
+        let with_plugin = |InForce { mut rule, source }| {
+            // Waiting for the claim would hold up the other rules of the kind too, whose patches are the same ones.
+            rule.controls.unrecorded =
+                snapshot.is_in_order == Some(false) && rule.claims().any(|claim| !recorded.contains(&claim));
+            match source {
+                Ok(loaded) => self.with_plugin(rule, loaded),
+                Err(fault) => self.without_plugin(rule, fault),
+            }
+        };
+        let rules: Vec<_> =
+            in_force::rules(catalog, &snapshot.ledger, info, oversized).into_iter().map(with_plugin).collect();
         let revisions = |rules: &[Arc<LoadedRule>]| rules.iter().map(|loaded| loaded.revision).collect::<Vec<_>>();
         if catalog.revision == self.catalog.revision
             && recorded == self.recorded
+            && snapshot.is_in_order.is_some() == self.is_settled
             && revisions(&rules) == revisions(&self.rules)
         {
             return None;
@@ -48,6 +64,7 @@ impl RuleSet {
             reserved: Arc::new(reserved),
             recorded,
             catalog: catalog.clone(),
+            is_settled: snapshot.is_in_order.is_some(),
         })
     }
 
@@ -61,15 +78,29 @@ impl RuleSet {
         self.rules.iter().find(|loaded| loaded.rule.name == name && loaded.rule.standing != Standing::Orphaned)
     }
 
-    fn with_plugin(&self, rule: Rule, catalog: &Catalog) -> Arc<LoadedRule> {
-        let Some(loaded) = catalog.rules.get(&rule.name).filter(|_| rule.standing != Standing::Orphaned) else {
-            let before = self.rules.iter().find(|before| before.rule.selects_like(&rule)).cloned();
-            return before.unwrap_or_else(|| LoadedRule::new(rule, Err("it is gone".to_owned())));
-        };
+    /// The rules other than orphan rules.
+    pub fn backed(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().map(|loaded| &loaded.rule).filter(|rule| rule.standing != Standing::Orphaned)
+    }
+
+    fn with_plugin(&self, rule: Rule, loaded: &LoadedRule) -> Arc<LoadedRule> {
         let is_unchanged = self.catalog.rules.get(&rule.name).is_some_and(|before| before.revision == loaded.revision);
-        match self.get(&rule.name).filter(|before| is_unchanged && before.rule.controls == rule.controls) {
-            Some(before) => before.clone(),
-            None => loaded.with_rule(rule),
-        }
+        let is_alike = |before: &&Arc<LoadedRule>| {
+            (before.rule.controls, before.rule.standing) == (rule.controls, rule.standing)
+                && before.rule.source == rule.source
+        };
+        self.get(&rule.name)
+            .filter(|before| is_unchanged && is_alike(before))
+            .cloned()
+            .unwrap_or_else(|| loaded.with_rule(rule))
+    }
+
+    fn without_plugin(&self, rule: Rule, fault: String) -> Arc<LoadedRule> {
+        let is_alike = |before: &&Arc<LoadedRule>| {
+            before.rule.selects_like(&rule)
+                && (&before.rule.source, before.rule.controls) == (&rule.source, rule.controls)
+                && before.cleaner.as_ref().err() == Some(&fault)
+        };
+        self.rules.iter().find(is_alike).cloned().unwrap_or_else(|| LoadedRule::new(rule, Err(fault)))
     }
 }

@@ -8,6 +8,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::{SetOnce, watch};
 use tokio_util::sync::CancellationToken;
@@ -22,6 +23,8 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub struct Readiness {
     started: SetOnce<()>,
     ready: SetOnce<()>,
+    /// Why a standby could not take over.
+    objection: Mutex<Option<String>>,
     pub draining: CancellationToken,
 }
 
@@ -29,6 +32,11 @@ impl Readiness {
     /// The host is at work, or has found another that is.
     pub fn set_started(&self) {
         _ = self.started.set(());
+    }
+
+    /// Returns whether that is news.
+    pub fn set_objection(&self, why: Option<String>) -> bool {
+        std::mem::replace(&mut *self.objection.lock(), why.clone()) != why
     }
 
     /// Makes the host ready once it has started and has its plugins, and counts the loads.
@@ -74,12 +82,14 @@ pub async fn serve(address: &str, readiness: Arc<Readiness>) -> Result<()> {
     Ok(())
 }
 
-async fn ready(State(readiness): State<Arc<Readiness>>) -> (StatusCode, &'static str) {
+async fn ready(State(readiness): State<Arc<Readiness>>) -> (StatusCode, String) {
     if readiness.draining.is_cancelled() {
-        (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
+        (StatusCode::SERVICE_UNAVAILABLE, "draining\n".to_owned())
+    } else if let Some(why) = readiness.objection.lock().as_ref() {
+        (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n"))
     } else if readiness.ready.initialized() {
-        (StatusCode::OK, "ok\n")
+        (StatusCode::OK, "ok\n".to_owned())
     } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "starting\n")
+        (StatusCode::SERVICE_UNAVAILABLE, "starting\n".to_owned())
     }
 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::sync::watch;
+use tokio::sync::{SetOnce, watch};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
 use super::admin::Readiness;
+use super::standby;
 use crate::capability::Backends;
 use crate::catalog::Catalog;
-use crate::cluster::{Cluster, Election, host_name};
+use crate::cluster::{Cluster, Election, Fence, LedgerStore, host_name};
 use crate::controller::{Controller, HostInfo};
 use crate::metrics::METRICS;
 
@@ -39,7 +40,7 @@ impl Host {
         let mut election = Election::new(cluster.clone(), &self.info.site.instance);
         let mut result = Ok(());
         while let Some(fence) =
-            self.readiness.draining.run_until_cancelled(election.acquire(|| self.readiness.set_started())).await
+            self.readiness.draining.run_until_cancelled(self.stand_by(&mut election, &cluster)).await
         {
             info!(identity = host_name(), "leading");
             let ended = tokio::select! {
@@ -60,6 +61,21 @@ impl Host {
             warn!("cannot give up the lease; it will run out by itself");
         }
         result
+    }
+
+    /// Returns as the leader.
+    async fn stand_by(&self, election: &mut Election, cluster: &Arc<Cluster>) -> Arc<Fence> {
+        let (store, leader_seen) = (LedgerStore::new(cluster.clone(), self.info.site.instance.clone()), SetOnce::new());
+        let vet = async {
+            leader_seen.wait().await;
+            standby::vet(&store, self.catalogs.clone(), &self.readiness).await
+        };
+        let fence = tokio::select! {
+            fence = election.acquire(|| _ = leader_seen.set(())) => fence,
+            never = vet => match never {},
+        };
+        self.readiness.set_objection(None);
+        fence
     }
 
     async fn act(&self, cluster: Arc<Cluster>, default_drain: Duration) -> Result<()> {

@@ -2,6 +2,8 @@
 
 mod admin;
 mod leader;
+mod open_files;
+mod standby;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -56,11 +58,12 @@ pub async fn run(setup: impl Future<Output = Result<Setup>>) -> Result<()> {
 }
 
 async fn serve(Setup { cluster, loader, site, settings }: Setup, readiness: Arc<Readiness>) -> Result<()> {
+    let open_files = open_files::raise_limit();
     admin::serve(&settings.admin_addr, readiness.clone()).await?;
     let first_load = Reloader::start(settings.plugin_dir.clone(), loader);
     let start = async {
         tokio::try_join!(first_load, async {
-            Ok(HostInfo::learn(cluster.clone(), site, settings.resync_interval).await)
+            Ok(HostInfo::learn(cluster.clone(), site, settings.resync_interval, open_files).await)
         })
     };
     let Some(started) = readiness.draining.run_until_cancelled(start).await else { return Ok(()) };

@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize};
 use crate::object::Object;
 use crate::rule::Brake;
 
+/// A name keeps an object from being counted again after a restart, until its own status says that it was tried.
+const MOST_NAMED: usize = 32;
+const MOST_BUCKETS: u64 = 60;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BrakeRecord {
@@ -16,6 +20,9 @@ pub struct BrakeRecord {
     pub finalizer: String,
     /// By UID, the Unix time until which each object counts.
     pub counted: BTreeMap<String, i64>,
+    /// By that time, how many further objects count. They have no names, so that a write does not grow with the count.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    earlier: BTreeMap<i64, usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tripped: Option<Timestamp>,
     pub admitted: Backlog,
@@ -55,13 +62,30 @@ impl BrakeRecord {
         }
         match limit {
             _ if self.tripped.is_some() => {}
-            Some(limit) if self.counted.len() >= limit.max => self.tripped = Some(now),
+            Some(limit) if self.count() >= limit.max => self.tripped = Some(now),
             Some(limit) => {
-                _ = self.counted.insert(applicant.uid.clone(), now.as_second() + 1 + limit.per.as_secs() as i64)
+                self.make_room(limit);
+                self.counted.insert(applicant.uid.clone(), now.as_second() + 1 + limit.per.as_secs() as i64);
             }
             None => {}
         }
         self.tripped.is_none()
+    }
+
+    pub fn count(&self) -> usize {
+        self.earlier.values().fold(self.counted.len(), |sum, count| sum.saturating_add(*count))
+    }
+
+    /// Drops the oldest names. Their times are rounded up, so that a brake can only trip sooner for it.
+    fn make_room(&mut self, limit: Brake) {
+        let step = (limit.per.as_secs() / MOST_BUCKETS).max(1) as i64;
+        let mut oldest_first: Vec<_> = std::mem::take(&mut self.counted).into_iter().collect();
+        oldest_first.sort_by_key(|(_, until)| *until);
+        let surplus = (oldest_first.len() + 1).saturating_sub(MOST_NAMED);
+        for (_, until) in oldest_first.drain(..surplus) {
+            *self.earlier.entry(until.saturating_add(step - 1) / step * step).or_default() += 1;
+        }
+        self.counted.extend(oldest_first);
     }
 
     pub fn has_admitted(&self, applicant: &Applicant) -> bool {
@@ -69,12 +93,13 @@ impl BrakeRecord {
     }
 
     pub fn resume(&mut self, backlog: Backlog) {
-        (self.counted, self.tripped, self.admitted) = (BTreeMap::new(), None, backlog);
+        *self = Self { finalizer: std::mem::take(&mut self.finalizer), admitted: backlog, ..Self::default() };
     }
 
     pub fn expire(&mut self, now: Timestamp) {
         if self.tripped.is_none() {
             self.counted.retain(|_, until| *until > now.as_second());
+            self.earlier.retain(|until, _| *until > now.as_second());
         }
     }
 }
@@ -122,6 +147,19 @@ mod tests {
         let answers = asks.map(|(uid, second)| brake.admit(&deleted(uid, 0), LIMIT, at(second)));
         assert_eq!(answers, [true, true, true, true, true, false, true, false]);
         assert!(!brake.admit(&deleted("e", 0), None, at(9999)));
+    }
+
+    #[test]
+    fn a_large_count_stays_exact_in_little_room() {
+        let (limit, mut brake) = (Some(Brake { max: 4000, per: Duration::from_secs(3600) }), BrakeRecord::default());
+        let admit = |brake: &mut BrakeRecord, index: i64, second| {
+            brake.admit(&deleted(&format!("{index:036}"), 0), limit, at(second))
+        };
+        assert!((0..4000).all(|index| admit(&mut brake, index, index / 2)));
+        let stored = serde_json::to_string(&brake).unwrap();
+        assert!(stored.len() < 2500 && admit(&mut brake, 3999, 2000), "{stored}");
+        assert!(!admit(&mut serde_json::from_str(&stored).unwrap(), 4000, 3600));
+        assert!(admit(&mut brake, 4000, 3660));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::lifecycle::Status;
 use crate::text;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HostRecord {
     pub name: String,

@@ -3,7 +3,9 @@
 //! The host and the commands speak to each other only through it.
 
 mod brake;
+mod format;
 mod host;
+mod pause;
 #[cfg(test)]
 mod tests;
 
@@ -14,11 +16,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use brake::{Applicant, Backlog, BrakeRecord};
+pub use format::{KEY, MOST_BYTES, size};
 pub use host::{Example, Failure, FailureCause, HostRecord, Trouble};
+pub use pause::Pauses;
 
-use crate::rule::{Claim, Controls, Instance, Rule, Site, Standing, order, orphan_rules};
+use crate::rule::{Claim, Controls, Instance, Mode, Rule, Site, Standing, order, orphan_rules};
 
-pub const VERSION: u64 = 1;
+/// The most that rules and claims may take. The rest is for the host's problems and the brakes' counts.
+pub const RULES_BYTES: usize = 900 << 10;
 pub const HEARTBEAT: SignedDuration = SignedDuration::from_secs(10);
 /// A host counts as dead after this long without a heartbeat.
 pub const SILENCE: SignedDuration = SignedDuration::from_secs(30);
@@ -34,6 +39,8 @@ pub struct Ledger {
     pub rules: BTreeMap<String, RuleRecord>,
     pub brakes: BTreeMap<String, BrakeRecord>,
     pub requests: Requests,
+    #[serde(skip_serializing_if = "Pauses::is_empty")]
+    pub pauses: Pauses,
     pub host: Option<HostRecord>,
     /// What a later release added, kept so that running an older command loses nothing.
     #[serde(flatten)]
@@ -46,6 +53,12 @@ pub struct RuleRecord {
     pub spec: Map<String, Value>,
     pub standing: Standing,
     pub adding: bool,
+    /// The host knows of the pause. A release that has no pauses never says so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
+    /// Where the rule was last seen, which tells a rule that was removed from one whose file does not parse.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     /// Which objects the admission policy may add the finalizer to.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub admits: String,
@@ -69,28 +82,6 @@ pub struct Requests {
 }
 
 impl Ledger {
-    pub fn parse(json: &str) -> Result<Self, String> {
-        let mut fields: Map<String, Value> =
-            serde_json::from_str(json).map_err(|error| format!("is damaged: {error}"))?;
-        match fields.remove("version").as_ref().and_then(Value::as_u64) {
-            Some(VERSION) => {}
-            Some(other) => {
-                return Err(format!("has format version {other}, and this release reads {VERSION}; upgrade Epilogue"));
-            }
-            None => return Err("is damaged: it has no format version".to_owned()),
-        }
-        let ledger: Self = serde_json::from_value(fields.into()).map_err(|error| format!("is damaged: {error}"))?;
-        orphan_rules(ledger.claims.iter().cloned(), &Instance::default())
-            .map_err(|problem| format!("has a damaged claim: {problem}"))?;
-        Ok(ledger)
-    }
-
-    pub fn to_json(&self) -> serde_json::Result<String> {
-        let mut json = serde_json::to_value(self)?;
-        json["version"] = VERSION.into();
-        serde_json::to_string(&json)
-    }
-
     pub fn has_live_host(&self, now: Timestamp) -> bool {
         self.host.as_ref().is_some_and(|host| !host.stopped && now.duration_since(host.heartbeat) < SILENCE)
     }
@@ -101,12 +92,15 @@ impl Ledger {
         Controls {
             halted: serial(&self.requests.halts).max(self.requests.halt_all) > baseline,
             braked: self.brakes.get(rule).is_some_and(|brake| brake.tripped.is_some()),
+            paused: self.pauses.since(rule).is_some(),
+            unrecorded: false,
             nudges: serial(&self.requests.nudges),
         }
     }
 
     /// Hands the brake of a rule that has gone to a new one with its finalizer, since no edit resets a brake.
     pub fn follow_renames(&mut self, rules: &[&Rule]) {
+        self.pauses.follow_renames(rules);
         for rule in rules {
             if let Some(brake) = self.former_name(rule, rules).cloned().and_then(|name| self.brakes.remove(&name)) {
                 self.brakes.entry(rule.name.clone()).or_insert(brake);
@@ -133,6 +127,15 @@ impl Ledger {
         serial
     }
 
+    /// Pauses one rule, or all. Returns the request's serial.
+    pub fn pause(&mut self, rule: Option<&Rule>, now: Timestamp) -> u64 {
+        match rule {
+            Some(rule) => self.pauses.pause(rule, now),
+            None => self.pauses.pause_all(now),
+        }
+        self.requests.next_serial(now)
+    }
+
     pub fn nudge(&mut self, rule: &str, now: Timestamp) {
         let serial = self.requests.next_serial(now);
         self.requests.nudges.insert(rule.to_owned(), serial);
@@ -146,10 +149,12 @@ impl Ledger {
         instance: &Instance,
         is_halted: impl Fn(&Rule) -> bool,
     ) -> Vec<Rule> {
+        let mut pauses = self.pauses.clone();
+        pauses.follow_renames(written);
         let controlled = |rule: &&Rule| {
-            // A renamed rule is braked at once, not only when the rename has been stored.
+            // A renamed rule is braked or paused at once, not only when the rename has been stored.
             let braked = self.controls(self.former_name(rule, written).unwrap_or(&rule.name), 0).braked;
-            let controls = self.controls(&rule.name, 0);
+            let controls = Controls { paused: pauses.since(&rule.name).is_some(), ..self.controls(&rule.name, 0) };
             Rule {
                 controls: Controls { halted: is_halted(rule), braked: braked || controls.braked, ..controls },
                 ..(*rule).clone()
@@ -199,6 +204,14 @@ impl Requests {
 }
 
 impl RuleRecord {
+    /// The last good version of a rule that does not load now. It protects objects, and has no config to clean with.
+    pub fn last_good(&self, name: &str, site: &Site) -> Option<Rule> {
+        let mut rule = Rule::from_spec(name, &self.spec.clone().into(), site).ok()?;
+        (rule.standing, rule.origin.file) = (Standing::Lapsed, self.file.clone().unwrap_or_default());
+        // The edit that does not load may be meant to stop a release or a retirement.
+        (self.standing.has_worked() && matches!(rule.mode, Mode::Active | Mode::Paused)).then_some(rule)
+    }
+
     pub fn new(rule: &Rule, plugin_digest: Option<&str>, fault: Option<&str>) -> Self {
         let spec =
             PUBLIC_FIELDS.iter().filter_map(|field| Some(((*field).to_owned(), rule.source.get(field)?.clone())));
@@ -206,6 +219,8 @@ impl RuleRecord {
             spec: spec.collect(),
             standing: rule.standing,
             adding: rule.is_adding(),
+            paused: rule.controls.paused,
+            file: Some(rule.origin.file.clone()).filter(|file| !file.is_empty()),
             admits: String::new(),
             plugin_digest: plugin_digest.map(str::to_owned),
             fault: fault.map(crate::text::line),

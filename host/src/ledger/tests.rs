@@ -17,7 +17,7 @@ fn edited(changes: &Value) -> Value {
 fn version_1_opens_whole_and_keeps_what_it_does_not_know() {
     for json in [edited(&json!({})), edited(&json!({"fromALaterRelease": [1]}))] {
         let ledger = Ledger::parse(&json.to_string()).unwrap();
-        assert_eq!(ledger.to_json().unwrap().parse::<Value>().unwrap(), json);
+        assert_eq!(ledger.to_data().unwrap()[KEY].parse::<Value>().unwrap(), json);
         let rules = ledger.recorded_rules(&Instance::default()).unwrap();
         let read: Vec<_> = rules.iter().map(|rule| (rule.finalizer.as_str(), rule.mode, rule.standing)).collect();
         assert_eq!(
@@ -27,7 +27,10 @@ fn version_1_opens_whole_and_keeps_what_it_does_not_know() {
                 ("example.com/old", Mode::Active, Standing::Orphaned)
             ]
         );
-        assert_eq!(rules[0].controls, Controls { halted: true, braked: true, nudges: 1_767_603_600_002 });
+        assert_eq!(
+            rules[0].controls,
+            Controls { halted: true, braked: true, nudges: 1_767_603_600_002, ..Controls::default() }
+        );
     }
 }
 
@@ -63,4 +66,26 @@ fn neither_config_nor_grants_are_recorded() {
          allow: {http: [{url: 'https://h.example', methods: [GET], headers: {A: hunter2}}]}}",
     );
     assert!(!serde_json::to_string(&RuleRecord::new(&rule, None, None)).unwrap().contains("hunter2"));
+}
+
+#[test]
+fn a_ledger_that_outgrows_version_1_is_stored_as_version_2_and_opens_whole() {
+    let namespaces: Vec<_> = (0..200).map(|index| format!("{index:063}")).collect();
+    let site = Site { namespaces: namespaces.clone(), ..Site::default() };
+    let mut ledger = Ledger { host: Some(HostRecord { namespaces, ..HostRecord::default() }), ..Ledger::default() };
+    for (index, name) in (0..91).map(|index| (index, format!("rule-{index}"))) {
+        let rule =
+            Rule::from_spec(&name, &json!({"plugin": "p", "match": [{"apiVersion": "v1", "kind": "Pod"}]}), &site)
+                .unwrap();
+        ledger.claims.extend(rule.claims());
+        ledger
+            .rules
+            .insert(name, RuleRecord { admits: rule.admission_terms(|_| true), ..RuleRecord::new(&rule, None, None) });
+        if index == 0 {
+            assert_eq!(ledger.to_data().unwrap()[KEY].parse::<Value>().unwrap()["version"], 1);
+        }
+    }
+    let data = ledger.to_data().unwrap();
+    assert!(size(&data) < 100_000 && data["adding.rule-0"].contains(",^@$;"), "{}", size(&data));
+    assert_eq!(Ledger::parse(&data[KEY]).unwrap(), ledger);
 }

@@ -26,6 +26,9 @@ pub struct History {
     cleaned: Option<Cause>,
     /// A moment, and how long before it the plugin first ran. That may be before this host started.
     first_try: Option<(Instant, Duration)>,
+    /// How long the host has kept the cleanup waiting since then, and since when it does so now.
+    queued: Duration,
+    queued_since: Option<Instant>,
     /// This host has run the plugin as it is now.
     was_tried: bool,
     passed_retire_after: bool,
@@ -42,6 +45,8 @@ impl History {
     pub fn restore(&mut self, status: &Status, now: Instant, clock: Timestamp) {
         self.first_try = status.first_try.map(|time| (now, clock.duration_since(time).try_into().unwrap_or_default()));
         self.attempts = status.attempts;
+        self.queued =
+            Duration::from_secs(status.queued_seconds).min(self.first_try.map_or(Duration::ZERO, |(_, time)| time));
         let value = status.checkpoint.clone().filter(|value| value.len() <= Checkpoint::MAX_BYTES);
         self.checkpoint = value.map(|value| Checkpoint { value, restored: true });
     }
@@ -62,8 +67,23 @@ impl History {
         self.was_tried
     }
 
+    /// Without the time in the host's own queues and holds.
     pub fn time_since_first_try(&self, now: Instant) -> Option<Duration> {
-        self.first_try.map(|(moment, before)| before + now.saturating_duration_since(moment))
+        let (moment, before) = self.first_try?;
+        Some((before + now.saturating_duration_since(moment)).saturating_sub(self.time_queued(now)))
+    }
+
+    pub fn time_queued(&self, now: Instant) -> Duration {
+        self.queued + self.queued_since.map_or(Duration::ZERO, |since| now.saturating_duration_since(since))
+    }
+
+    /// The plugin could run, and the host does not let it. That must not bring the deadline nearer.
+    pub fn stop_clock(&mut self, now: Instant) {
+        self.queued_since = self.queued_since.or(self.first_try.map(|_| now));
+    }
+
+    pub fn start_clock(&mut self, now: Instant) {
+        (self.queued, self.queued_since) = (self.time_queued(now), None);
     }
 
     pub fn is_overdue(&self, deadline: Deadline, now: Instant) -> bool {

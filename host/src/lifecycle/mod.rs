@@ -95,7 +95,7 @@ fn leave(object: &Object, rule: &Rule, history: Option<&History>, now: Instant) 
     if rule.standing == Standing::Orphaned {
         return Step::Hold(Hold::Orphaned);
     }
-    if rule.mode == Mode::Paused {
+    if rule.mode == Mode::Paused || rule.controls.paused {
         return Step::Hold(Hold::Paused);
     }
     if let Some(hold) = predecessor(object, rule) {

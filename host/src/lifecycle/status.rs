@@ -56,6 +56,9 @@ pub struct Status {
     /// When the plugin first ran for it, which a deadline counts from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_try: Option<Timestamp>,
+    /// How much of the time since then the host has kept the cleanup waiting, which a deadline does not count.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub queued_seconds: u64,
     /// The object was live when this was written.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retiring: bool,
@@ -92,4 +95,8 @@ impl Status {
         let counted = self.state == State::Retrying && self.attempts != stored.attempts;
         !same_news || self.retiring != stored.retiring || counted || drift.is_some_and(|drift| drift >= REFRESH)
     }
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }

@@ -117,8 +117,9 @@ impl Hold {
         }
     }
 
-    pub fn reason(&self, Rule { name, finalizer, .. }: &Rule) -> String {
+    pub fn reason(&self, Rule { name, finalizer, controls, .. }: &Rule) -> String {
         match self {
+            Self::Paused if controls.paused => format!("rule {name} is paused; `epilogue resume {name}` ends that"),
             Self::Paused => format!("rule {name} is in mode Paused"),
             Self::After { finalizer, rule: Some(rule) } => {
                 format!("comes after rule {rule}, whose {finalizer} is still there")

@@ -27,7 +27,9 @@ pub use self::cel::{ConfigTemplate, Scope};
 pub use claim::{Claim, orphan_rules, stray_claims};
 pub use grant::Reserved;
 pub use instance::Instance;
-pub use matching::{Bounds, Fit, Match, Selector, condition_id, is_built_in_cluster_scoped, usual_plural};
+pub use matching::{
+    Bounds, Fit, Match, Selector, condition_id, is_built_in_cluster_scoped, usual_plural, within_pattern,
+};
 pub use order::Predecessor;
 pub use read::{read, schema};
 pub use spec::{Mode, OnUnmatch, WhenOverdue};
@@ -104,6 +106,10 @@ pub struct Controls {
     /// `epilogue release` has told this host to stop adding the finalizer.
     pub halted: bool,
     pub braked: bool,
+    /// Someone has run `epilogue pause`.
+    pub paused: bool,
+    /// The ledger cannot be written and lacks a claim of this rule, which therefore adds nothing.
+    pub unrecorded: bool,
     /// Grows with each `epilogue retry` and `epilogue resume`.
     pub nudges: u64,
 }
@@ -113,16 +119,22 @@ pub struct Controls {
 #[serde(rename_all = "camelCase")]
 pub enum Standing {
     Working,
-    /// It worked until its plugin vanished, so it goes on protecting new objects.
+    /// It has protected objects before, and goes on doing so although it cannot run now.
     Lapsed,
-    /// It has not worked since the host started. A typo should not spread finalizers.
+    /// It has never worked. A typo should not spread finalizers.
     Refused,
-    /// Its plugin is being fetched or compiled for the first time.
+    /// Its plugin is being fetched or compiled for the first time. It protects objects meanwhile.
     Loading,
     /// It has worked, and its mode changed while its next plugin is being fetched or compiled.
     Replacing,
     /// A placeholder for a removed rule, made from its [`Claim`]s. It reports the objects that keep the finalizer.
     Orphaned,
+}
+
+impl Standing {
+    pub fn has_worked(self) -> bool {
+        matches!(self, Self::Working | Self::Lapsed | Self::Replacing)
+    }
 }
 
 impl Rule {
@@ -162,8 +174,9 @@ impl Rule {
     pub fn is_adding(&self) -> bool {
         self.adds_finalizer
             && matches!(self.mode, Mode::Active | Mode::Paused)
-            && matches!(self.standing, Standing::Working | Standing::Lapsed | Standing::Replacing)
+            && (self.standing.has_worked() || self.standing == Standing::Loading)
             && !self.controls.halted
+            && !self.controls.unrecorded
     }
 
     /// Whether a metadata watch is enough for this entry.

@@ -109,7 +109,6 @@ fn deadline(deadline: spec::Deadline) -> Result<Deadline, Problem> {
 }
 
 fn brake(brake: spec::Brake) -> Result<Brake, Problem> {
-    // The ledger lists every object that a brake has counted, and a ConfigMap holds 1 MiB.
     let max = usize::try_from(brake.max).ok().filter(|max| (1..=5000).contains(max));
     Ok(Brake {
         max: max.ok_or_else(|| Problem::new("/spec/brake/max", "must be from 1 to 5000"))?,

@@ -52,6 +52,7 @@ async fn in_sandbox(wasm: &[u8]) -> Result<f64> {
             object: object.clone(),
             cause: Cause::Deleted,
             number: 1,
+            retry_requested: false,
             checkpoint: None,
             capabilities: Arc::new(NoAccess),
         };

@@ -47,9 +47,10 @@ impl Linked {
 
 #[async_trait::async_trait]
 impl Exports for Linked {
-    async fn check(&self, config: &Value, memory: Size) -> Result<(), Problem> {
+    async fn check(&self, config: &Value, memory: Size) -> Result<Vec<Problem>, Problem> {
         let check = async |slot: &InstanceSlot<'_>, store: &mut Store<State>| {
-            slot.instantiate(store).await?.call_check(store, &config.to_string()).await
+            let verdict = slot.instantiate(store).await?.call_check(&mut *store, &config.to_string()).await?;
+            Ok(verdict.map(|()| store.data().notices.iter().map(|line| notice(line)).collect()))
         };
         let verdict =
             self.at_load(memory, check).await.map_err(|why| Problem::new("", format!("`check` failed: {why}")))?;
@@ -83,6 +84,11 @@ impl Exports for Linked {
         }
         (outcome, store.into_data().context.and_then(|context| context.checkpoint))
     }
+}
+
+fn notice(line: &str) -> Problem {
+    let (pointer, message) = line.split_once(": ").filter(|_| line.starts_with('/')).unwrap_or(("", line));
+    Problem::new(pointer, message)
 }
 
 #[derive(Debug, thiserror::Error)]

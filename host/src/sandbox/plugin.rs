@@ -21,8 +21,8 @@ pub struct Plugin {
 /// A plugin's functions. They are compiled WebAssembly, except in the scheduler's tests.
 #[async_trait::async_trait]
 pub trait Exports: Send + Sync {
-    /// Asks the plugin to vet a config, in the memory that its attempts will have.
-    async fn check(&self, config: &Value, memory: Size) -> Result<(), Problem>;
+    /// Asks the plugin to vet a config, in the memory that its attempts will have. Returns its notices.
+    async fn check(&self, config: &Value, memory: Size) -> Result<Vec<Problem>, Problem>;
 
     /// Runs one attempt. The checkpoint comes back however the attempt ends.
     async fn cleanup(

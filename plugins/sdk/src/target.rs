@@ -68,6 +68,11 @@ impl Target {
         attempt::number()
     }
 
+    /// Whether a person has run `epilogue retry` since the last attempt.
+    pub fn retry_requested(&self) -> bool {
+        attempt::retry_requested()
+    }
+
     /// The last checkpoint, unless it does not parse as `T`. It is never proof that work was done.
     pub fn checkpoint<T: DeserializeOwned>(&self) -> Option<Checkpoint<T>> {
         let saved = attempt::checkpoint()?;

@@ -40,6 +40,9 @@ func currentTarget() Target {
 // Object decodes the whole object, as read at the start of this attempt.
 func (Target) Object(into any) error { return json.Unmarshal([]byte(host.Object()), into) }
 
+// RetryRequested tells whether a person has run `epilogue retry` since the last attempt.
+func (Target) RetryRequested() bool { return host.RetryRequested() }
+
 // Checkpoint decodes the last checkpoint, and tells whether there is one that fits. It is never proof that work was
 // done: if it is restored, anyone who may edit the object could have written it.
 func (Target) Checkpoint(into any) (found, restored bool) {

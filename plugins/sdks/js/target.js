@@ -27,6 +27,11 @@ export class Target {
     return JSON.parse(attempt.object());
   }
 
+  /** Whether a person has run `epilogue retry` since the last attempt. */
+  retryRequested() {
+    return attempt.retryRequested();
+  }
+
   /**
    * The last checkpoint, unless it is not JSON. It is never proof that work was done: if it is `restored`, anyone
    * who may edit the object could have written it.

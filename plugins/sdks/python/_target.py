@@ -35,6 +35,10 @@ class Target:
         whole: dict[str, Any] = json.loads(attempt.object())
         return whole
 
+    def retry_requested(self) -> bool:
+        """Whether a person has run `epilogue retry` since the last attempt."""
+        return attempt.retry_requested()
+
     def checkpoint(self) -> Checkpoint | None:
         """The last checkpoint, unless it is not JSON. It is never proof that work was done."""
         saved = attempt.checkpoint()

@@ -36,7 +36,7 @@ impl Import for HttpRequest {
     }
 
     async fn send((request, grant): Self::Admitted, granted: &Granted) -> Result<HttpResponse, CallError> {
-        granted.effects.http(&request, &grant).await
+        granted.effects.http(&request, &grant, &granted.room).await
     }
 
     fn note_reply(record: &mut HttpCall, reply: &Result<HttpResponse, CallError>) {

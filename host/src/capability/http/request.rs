@@ -5,12 +5,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Method};
+use http_body_util::BodyExt;
 use url::Url;
 
 use super::injection::Injection;
-use crate::capability::MAX_REPLY_BYTES;
 use crate::capability::redact::Redactor;
 use crate::cluster::Cluster;
+use crate::reply_budget::{MAX_REPLY_BYTES, ReadError, ReplyRoom};
 use crate::rule::grant::{check_header_name, url_scope};
 use crate::sandbox::{CallError, ErrorKind, HttpRequest, HttpResponse};
 use crate::text;
@@ -57,6 +58,7 @@ impl Checked {
         cluster: &Cluster,
         client: &reqwest::Client,
         injection: &Injection,
+        room: &ReplyRoom,
     ) -> Result<HttpResponse, CallError> {
         let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
         request.headers_mut().clone_from(&self.headers);
@@ -69,21 +71,19 @@ impl Checked {
         *request.timeout_mut() = self.timeout;
 
         cluster.check_lease()?;
-        let mut response = client.execute(request).await.map_err(|error| self.failed(error))?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.failed(error))? {
-            if body.len() + chunk.len() > MAX_REPLY_BYTES {
+        let response = client.execute(request).await.map_err(|error| self.failed(error))?;
+        let (status, headers) = (response.status().as_u16(), reply_headers(response.headers(), &injection.redactor));
+        let length = response.content_length();
+        let chunks = reqwest::Body::from(response).into_data_stream();
+        let body = room.read(chunks, length).await.map_err(|error| match error {
+            ReadError::Failed(error) => self.failed(error),
+            ReadError::TooLarge => {
                 let message =
                     format!("the reply to {} is over the limit of {} MiB", self.summary(), MAX_REPLY_BYTES >> 20);
-                return Err(CallError::new(ErrorKind::TooLarge, message));
+                CallError::new(ErrorKind::TooLarge, message)
             }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(HttpResponse {
-            status: response.status().as_u16(),
-            headers: reply_headers(response.headers(), &injection.redactor),
-            body: injection.redactor.clean(body),
-        })
+        })?;
+        Ok(HttpResponse { status, headers, body: injection.redactor.clean(body) })
     }
 
     fn failed(&self, error: reqwest::Error) -> CallError {

@@ -106,7 +106,14 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         let rule = &loaded.rule;
         let target = Arc::new(cases::as_target(&object, rule, cause));
         let effects = Arc::new(DryRun::new(live.clone()));
-        let attempt = Attempt { rule: loaded, object: target.clone(), cause, number: 1, checkpoint: None };
+        let attempt = Attempt {
+            rule: loaded,
+            object: target.clone(),
+            cause,
+            number: 1,
+            retry_requested: false,
+            checkpoint: None,
+        };
         let (outcome, _) = attempt.run(effects.clone(), catalog.reserved.clone()).await;
         let observed = Observed { entries: effects.journal.take(), outcome };
         let scrubber = Scrubber::new(&target, &observed, &effects.spared.lock());

@@ -1,6 +1,7 @@
 //! Finds an installation by its ledger.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
@@ -11,6 +12,10 @@ use crate::cluster::{ApiError, Cluster, LedgerStore};
 use crate::ledger::Ledger;
 use crate::rule::{Instance, Match, Rule, Standing};
 use crate::text;
+
+const POLL: Duration = Duration::from_millis(200);
+/// A host that is alive answers within a heartbeat, and one that is not has fallen silent by then.
+const ANSWER_TIME: Duration = Duration::from_secs(60);
 
 pub struct Installation {
     /// Its host namespace is the ledger's.
@@ -56,6 +61,28 @@ impl Installation {
 
     pub fn loaded_rules(&self) -> impl Iterator<Item = &Rule> {
         self.rules.iter().filter(|rule| rule.standing != Standing::Orphaned)
+    }
+
+    /// Returns once the leader has obeyed the request with this serial, or no host is alive to do so.
+    pub async fn wait_for_the_host(&self, serial: u64, to: &str, is_reflected: impl Fn(&Ledger) -> bool) -> Result<()> {
+        let answered = async {
+            for polls in 0.. {
+                let ledger = self.store.read().await?.context("the ledger was deleted")?.ledger;
+                let has_obeyed =
+                    ledger.host.as_ref().is_some_and(|host| host.obeyed >= serial) && is_reflected(&ledger);
+                if has_obeyed || !ledger.has_live_host(Timestamp::now()) {
+                    break;
+                }
+                if polls == 10 {
+                    eprintln!("Waiting for the host to {to}, or to be known as dead.");
+                }
+                tokio::time::sleep(POLL).await;
+            }
+            Ok(())
+        };
+        tokio::time::timeout(ANSWER_TIME, answered)
+            .await
+            .with_context(|| format!("the host does not confirm the request to {to}"))?
     }
 
     pub fn has_live_host(&self) -> bool {

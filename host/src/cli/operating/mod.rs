@@ -5,13 +5,13 @@ mod explain;
 mod foreign;
 pub mod installation;
 mod inventory;
+mod pause;
 mod plan;
 mod release;
 mod resume;
 mod retry;
 mod status;
 mod strays;
-mod sweep;
 
 use std::process::ExitCode;
 
@@ -28,7 +28,9 @@ pub enum Command {
     Plan(plan::Options),
     /// Try a held object's cleanup now, or all of a rule's
     Retry(retry::Options),
-    /// Open a tripped brake, and admit its backlog
+    /// Stop a rule's cleanups at once, until `resume`
+    Pause(pause::Options),
+    /// End a pause; or open a tripped brake, and admit its backlog
     Resume(resume::Options),
     /// Take finalizers off without cleanup; only lists until --yes
     Release(release::Options),
@@ -40,6 +42,7 @@ pub async fn execute(command: Command) -> Result<ExitCode> {
         Command::Explain(options) => explain::execute(options).await,
         Command::Plan(options) => plan::execute(options).await,
         Command::Retry(options) => retry::execute(options).await,
+        Command::Pause(options) => pause::execute(options).await,
         Command::Resume(options) => resume::execute(options).await,
         Command::Release(options) => release::execute(options).await,
     }

@@ -12,13 +12,18 @@ use super::installation::Installation;
 use super::inventory::{self, Reach};
 use crate::cli::connection::Connection;
 use crate::cli::output::{Output, sections};
-use crate::ledger::{Applicant, Backlog, Ledger};
+use crate::ledger::{Applicant, Backlog, Ledger, Pauses};
 use crate::text;
 
 #[derive(Args)]
 pub struct Options {
-    /// The rule whose brake has tripped, or that `release --rule` has stopped
-    rule: String,
+    /// The rule that is paused, whose brake has tripped, or that `release --rule` has stopped
+    #[arg(required_unless_present = "all")]
+    rule: Option<String>,
+
+    /// End every pause. No brake is opened
+    #[arg(long, conflicts_with = "rule")]
+    all: bool,
 
     /// Show the backlog, and change nothing
     #[arg(long)]
@@ -31,10 +36,13 @@ pub struct Options {
     connection: Connection,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Resumed {
     rule: String,
+    was_paused: bool,
+    /// After a pause, the rules whose brakes still hold.
+    still_braked: Vec<String>,
     was_braked: bool,
     was_halted: bool,
     dry_run: bool,
@@ -43,7 +51,12 @@ struct Resumed {
 
 pub async fn execute(options: Options) -> Result<ExitCode> {
     let installation = Installation::find(&options.connection.connect().await?, &options.connection).await?;
-    let (name, ledger) = (&options.rule, &installation.ledger);
+    let ledger = &installation.ledger;
+    let name = match &options.rule {
+        Some(name) if ledger.pauses.since(name).is_none() => name,
+        // Whoever ends a pause has not necessarily seen what the brake holds.
+        _ => return end_pause(&installation, &options).await,
+    };
     let tripped = ledger.brakes.get(name).and_then(|brake| brake.tripped);
     let rules = match installation.rules_called(name) {
         Err(_) if tripped.is_some() => Vec::new(),
@@ -91,12 +104,53 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         was_halted,
         dry_run: options.dry_run,
         backlog: shown,
+        ..Resumed::default()
     };
     options.output.print(&resumed, |resumed| as_text(resumed, &options.connection))?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn as_text(Resumed { rule, was_braked, was_halted, dry_run, backlog }: &Resumed, connection: &Connection) -> String {
+async fn end_pause(installation: &Installation, options: &Options) -> Result<ExitCode> {
+    let (ledger, only) = (&installation.ledger, options.rule.as_deref());
+    if let Some(name) = only.filter(|name| !ledger.pauses.rules.contains_key(*name)) {
+        installation.rules_called(name)?;
+    }
+    if !options.dry_run {
+        let resume = |ledger: &mut Ledger| match only {
+            Some(name) => ledger.pauses.resume(name, ledger.rules.keys()),
+            None => ledger.pauses = Pauses::default(),
+        };
+        installation.store.update(resume).await?;
+    }
+    let braked =
+        ledger.brakes.iter().filter(|(name, brake)| brake.tripped.is_some() && only.is_none_or(|only| only == *name));
+    let resumed = Resumed {
+        rule: only.unwrap_or_default().to_owned(),
+        was_paused: !ledger.pauses.is_empty(),
+        still_braked: braked.map(|(name, _)| name.clone()).collect(),
+        dry_run: options.dry_run,
+        ..Resumed::default()
+    };
+    options.output.print(&resumed, |Resumed { was_paused, still_braked, dry_run, .. }| {
+        let pause = only.map_or("every pause".to_owned(), |name| format!("the pause of rule {name}"));
+        let result = match (was_paused, dry_run) {
+            (false, _) => "No rule is paused.\n".to_owned(),
+            (true, true) => format!("Nothing was changed. This would end {pause}.\n"),
+            (true, false) => format!("Ended {pause}.\n"),
+        };
+        let brake = |name: &String| {
+            let next = options.connection.epilogue(&format!("resume {name} --dry-run"));
+            format!("The brake of rule {name} has tripped, and needs a `resume` of its own.\nNext: {next}\n")
+        };
+        result + &still_braked.iter().map(brake).collect::<String>()
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn as_text(
+    Resumed { rule, was_braked, was_halted, dry_run, backlog, .. }: &Resumed,
+    connection: &Connection,
+) -> String {
     let objects = text::count(backlog.len(), "object");
     let result = match (was_braked, was_halted) {
         (false, false) => format!("The brake of rule {rule} has not tripped, so there is nothing to resume."),

@@ -74,7 +74,8 @@ async fn for_rule(installation: &Installation, name: &str) -> Result<Asked> {
     installation.store.update(|ledger| ledger.nudge(name, Timestamp::now())).await?;
     let braked =
         rule.controls.braked.then(|| format!("its brake has tripped; `epilogue resume {name}` admits the backlog"));
-    Ok(Asked { object: None, rules: vec![name.to_owned()], warnings: braked.into_iter().collect() })
+    let paused = rule.controls.paused.then(|| format!("it is paused; `epilogue resume {name}` ends that"));
+    Ok(Asked { object: None, rules: vec![name.to_owned()], warnings: paused.into_iter().chain(braked).collect() })
 }
 
 async fn for_object(cluster: &Cluster, installation: Option<&Installation>, options: &Options) -> Result<Asked> {

@@ -8,9 +8,10 @@ use tokio::sync::watch;
 use tracing::{debug, info};
 
 use super::handle::{LedgerHandle, LedgerOp};
-use crate::catalog::{Catalog, Revision};
+use crate::catalog::Revision;
 use crate::cluster::{Cluster, Depth, ExistenceCheck};
 use crate::controller::in_flight::InFlight;
+use crate::controller::rule_set::RuleSet;
 use crate::object::Object;
 use crate::rule::{Claim, Match};
 
@@ -21,20 +22,23 @@ pub async fn prune(
     cluster: Arc<Cluster>,
     ledger: LedgerHandle,
     adds: InFlight,
-    catalogs: watch::Receiver<Arc<Catalog>>,
+    rule_sets: watch::Receiver<Arc<RuleSet>>,
 ) {
     let mut checks: BTreeMap<Claim, ExistenceCheck> = BTreeMap::new();
     let mut settled = Revision::default();
     loop {
-        let catalog = catalogs.borrow().clone();
-        let rules = catalog.written();
+        let rule_set = rule_sets.borrow().clone();
+        let rules = rule_set.backed().collect::<Vec<_>>();
         let unbacked = ledger.snapshots.borrow().ledger.unbacked_claims(&rules);
         tokio::time::sleep(POLL).await;
+        if !rule_set.is_settled {
+            continue;
+        }
         checks.retain(|claim, _| unbacked.contains(claim));
         // Only when there is news, since other adds queue behind this.
-        if !unbacked.is_empty() && catalog.revision != settled {
+        if !unbacked.is_empty() && rule_set.revision != settled {
             adds.landed().await;
-            settled = catalog.revision;
+            settled = rule_set.revision;
         }
         for claim in unbacked {
             let Ok(bounds) = Match::of_bounds(&claim.bounds) else { continue };
@@ -55,7 +59,7 @@ pub async fn prune(
                         finalizer = claim.finalizer,
                         "no object is left under a former claim"
                     );
-                    _ = ledger.ops.send(LedgerOp::Drop(claim, catalog.revision));
+                    _ = ledger.ops.send(LedgerOp::Drop(claim, rule_set.catalog.revision));
                 }
                 Err(error) => debug!(rule = claim.rule, %error, "cannot tell whether a former claim is still needed"),
             }

@@ -7,11 +7,12 @@ use crate::catalog::Catalog;
 use crate::cluster::{KindName, host_name};
 use crate::controller::HostInfo;
 use crate::controller::health::HostHealth;
-use crate::ledger::{HEARTBEAT, HostRecord, Ledger, RuleRecord};
-use crate::rule::{Match, Mode, Rule};
+use crate::controller::in_force::{self, InForce, NO_ROOM};
+use crate::ledger::{self, HEARTBEAT, HostRecord, Ledger, MOST_BYTES, RULES_BYTES, RuleRecord};
+use crate::rule::{Claim, Match, Mode, Standing};
 
-/// Keeps the ledger within a ConfigMap's size, whatever goes wrong.
-const MAX_PROBLEMS: usize = 50;
+/// How many problems of each sort the ledger gets: the first of these with which it fits in a ConfigMap.
+const PROBLEM_LIMITS: [usize; 4] = [50, 10, 2, 0];
 /// For some 5 s after a CRD is installed, the API server refuses a create that an admission policy would change.
 const NEW_KIND_TIME: SignedDuration = SignedDuration::from_secs(10);
 
@@ -25,7 +26,10 @@ pub fn update(
     now: Timestamp,
 ) -> Vec<bool> {
     let before = ledger.clone();
-    ledger.follow_renames(&catalog.written());
+    // With the last good versions, or another rule could inherit from one whose file is only broken.
+    let in_force = in_force::rules(catalog, ledger, info, &[]);
+    let backed = in_force.iter().map(|one| &one.rule).filter(|rule| rule.standing != Standing::Orphaned);
+    ledger.follow_renames(&backed.collect::<Vec<_>>());
     let mut stopped = false;
     let run = |op: &LedgerOp| match op {
         LedgerOp::Admit(loaded, applicant, _) => {
@@ -38,51 +42,119 @@ pub fn update(
     };
     let answers = ops.iter().map(run).collect();
 
-    ledger.claims.extend(catalog.rules.values().flat_map(|loaded| loaded.rule.claims()));
-    let is_settled = |entry: &Match| match health.late_kinds.get(&KindName::of(&entry.bounds())) {
-        Some(served) => served.is_some_and(|since| now.duration_since(since) > NEW_KIND_TIME),
-        None => true,
-    };
-    let records = catalog.rules.iter().map(|(name, loaded)| {
-        let rule = Rule { controls: ledger.controls(name, info.baseline), ..loaded.rule.clone() };
-        let record = RuleRecord::new(&rule, loaded.plugin_digest(), loaded.cleaner.as_ref().err().map(String::as_str));
-        (name.clone(), RuleRecord { admits: rule.admission_terms(is_settled), ..record })
-    });
-    ledger.rules = records.collect();
-    forget_what_is_over(ledger, catalog, now);
-
     let last_beat =
         before.host.as_ref().map(|host| host.heartbeat).filter(|last| now.duration_since(*last).abs() < HEARTBEAT / 2);
-    let host = ledger.host.insert(HostRecord {
+    let mut host = HostRecord {
         name: host_name().to_owned(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         heartbeat: last_beat.unwrap_or(now),
         stopped,
         obeyed: health.obeyed,
         namespaces: info.site.namespaces.clone(),
-        faults: catalog.faults.iter().map(ToString::to_string).collect(),
-        troubles: health.troubles.into_values().collect(),
-        failures: health.failures,
-        missed: health.missed.into_iter().filter(|(rule, _)| catalog.rules.contains_key(rule)).collect(),
-        oversized: Vec::new(),
-        omitted: 0,
-    });
-    host.keep_problems(MAX_PROBLEMS);
-    let renewed = HostRecord { heartbeat: now, ..host.clone() };
+        ..HostRecord::default()
+    };
+    // Without its problems for now, so that these never take a rule's room.
+    ledger.host = Some(host.clone());
+    let is_settled = |entry: &Match| match health.late_kinds.get(&KindName::of(&entry.bounds())) {
+        Some(served) => served.is_some_and(|since| now.duration_since(since) > NEW_KIND_TIME),
+        None => true,
+    };
+    let entries = |ledger: &Ledger, oversized: &[String]| {
+        let rules = in_force::rules(catalog, ledger, info, oversized).into_iter();
+        rules
+            .filter(|one| one.rule.standing != Standing::Orphaned)
+            .map(|one| Entry::new(&one, is_settled))
+            .collect::<Vec<_>>()
+    };
+    host.oversized = oversized(ledger, &entries(ledger, &[]));
+    let entries = entries(ledger, &host.oversized);
+    ledger.rules.clear();
+    entries.iter().for_each(|entry| entry.store(ledger));
+    forget_what_is_over(ledger, catalog, now);
+
+    let no_room = host.oversized.iter().map(|rule| format!("rule {rule} is refused: {NO_ROOM}"));
+    host.faults = no_room.chain(catalog.faults.iter().map(ToString::to_string)).collect();
+    (host.troubles, host.failures) = (health.troubles.into_values().collect(), health.failures);
+    host.missed = health.missed.into_iter().filter(|(rule, _)| ledger.rules.contains_key(rule)).collect();
+    for most in PROBLEM_LIMITS {
+        host.keep_problems(most);
+        ledger.host = Some(host.clone());
+        if size(ledger) <= MOST_BYTES {
+            break;
+        }
+    }
     if *ledger != before {
-        ledger.host = Some(renewed);
+        ledger.host = Some(HostRecord { heartbeat: now, ..host });
     }
     answers
 }
 
+/// All that the ledger holds for one rule in force.
+struct Entry {
+    name: String,
+    record: RuleRecord,
+    claims: Vec<Claim>,
+}
+
+impl Entry {
+    fn new(InForce { rule, source }: &InForce<'_>, is_settled: impl Fn(&Match) -> bool) -> Self {
+        let digest = source.as_ref().ok().and_then(|loaded| loaded.plugin_digest());
+        let fault = source.as_ref().map_or_else(Some, |loaded| loaded.cleaner.as_ref().err());
+        let record = RuleRecord {
+            admits: rule.admission_terms(is_settled),
+            ..RuleRecord::new(rule, digest, fault.map(String::as_str))
+        };
+        Self { name: rule.name.clone(), record, claims: rule.claims().collect() }
+    }
+
+    fn is_in(&self, ledger: &Ledger) -> bool {
+        ledger.rules.get(&self.name).is_some_and(|stored| stored.spec == self.record.spec)
+            && self.claims.iter().all(|claim| ledger.claims.contains(claim))
+    }
+
+    fn store(&self, ledger: &mut Ledger) {
+        ledger.rules.insert(self.name.clone(), self.record.clone());
+        ledger.claims.extend(self.claims.iter().cloned());
+    }
+}
+
+/// The new and changed rules that do not fit. A rule that the ledger has already keeps its room.
+fn oversized(ledger: &Ledger, entries: &[Entry]) -> Vec<String> {
+    let (known, mut changed): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.is_in(ledger));
+    if changed.is_empty() {
+        return Vec::new();
+    }
+    let with = |ledger: &Ledger, more: &[&Entry]| {
+        let mut ledger = ledger.clone();
+        more.iter().for_each(|entry| entry.store(&mut ledger));
+        ledger
+    };
+    let mut fitted = with(ledger, &known);
+    fitted.rules.retain(|name, _| entries.iter().any(|entry| entry.name == *name));
+    let room = RULES_BYTES.max(size(&fitted));
+    if size(&with(&fitted, &changed)) <= room {
+        return Vec::new();
+    }
+    // The smallest first, so that as few as possible are refused.
+    changed.sort_by_cached_key(|entry| size(&with(&Ledger::default(), &[entry])));
+    let fitting = (1..=changed.len())
+        .collect::<Vec<_>>()
+        .partition_point(|count| size(&with(&fitted, &changed[..*count])) <= room);
+    changed[fitting..].iter().map(|entry| entry.name.clone()).collect()
+}
+
+fn size(ledger: &Ledger) -> usize {
+    ledger.to_data().map_or(0, |data| ledger::size(&data))
+}
+
 fn forget_what_is_over(ledger: &mut Ledger, catalog: &Catalog, now: Timestamp) {
-    let Ledger { claims, brakes, requests, .. } = ledger;
-    let is_known = |name: &String| catalog.rules.contains_key(name) || claims.iter().any(|claim| claim.rule == *name);
+    let Ledger { rules, claims, brakes, requests, .. } = ledger;
+    let is_known = |name: &String| rules.contains_key(name) || claims.iter().any(|claim| claim.rule == *name);
     requests.halts.retain(|name, _| is_known(name));
     requests.nudges.retain(|name, _| is_known(name));
     brakes.retain(|name, brake| {
         brake.expire(now);
         brake.admitted.retiring &= catalog.rules.get(name).is_none_or(|loaded| loaded.rule.mode == Mode::Retire);
-        is_known(name) || brake.tripped.is_some() || !brake.counted.is_empty()
+        is_known(name) || brake.tripped.is_some() || brake.count() > 0
     });
 }

@@ -14,9 +14,11 @@ use crate::catalog::Catalog;
 use crate::cluster::{Change, LedgerError, LedgerStore, Stored};
 use crate::controller::HostInfo;
 use crate::controller::health::HostHealth;
+use crate::controller::in_force::NO_ROOM;
 use crate::controller::rule_set::LedgerSnapshot;
-use crate::ledger::HEARTBEAT;
+use crate::ledger::{HEARTBEAT, Ledger};
 use crate::metrics::METRICS;
+use crate::rule::Rule;
 
 const RETRY: Duration = Duration::from_secs(1);
 const REMINDER: Duration = Duration::from_secs(300);
@@ -45,7 +47,8 @@ impl LedgerWriter {
     ) -> (Self, LedgerHandle) {
         let stored = store.read_patiently().await.ok().flatten();
         let ledger = stored.as_ref().map(|stored| stored.ledger.clone()).unwrap_or_default();
-        let (snapshot, snapshots) = watch::channel(LedgerSnapshot { ledger, exists: stored.is_some() });
+        let (snapshot, snapshots) =
+            watch::channel(LedgerSnapshot { ledger, exists: stored.is_some(), is_in_order: None });
         let (sender, ops) = mpsc::unbounded_channel();
         (Self { store, info, catalogs, health, ops, snapshot, stored }, LedgerHandle { ops: sender, snapshots })
     }
@@ -69,6 +72,8 @@ impl LedgerWriter {
             }
             let answers = self.sync(&ops).await;
             METRICS.ledger_up.set(answers.is_ok().into());
+            self.snapshot
+                .send_if_modified(|snapshot| snapshot.is_in_order.replace(answers.is_ok()) != Some(answers.is_ok()));
             due = Instant::now() + if answers.is_ok() { HEARTBEAT.unsigned_abs() } else { RETRY };
             self.complain(answers.as_ref().err(), &mut complaint).await;
             for (index, op) in ops.drain(..).enumerate() {
@@ -116,9 +121,11 @@ impl LedgerWriter {
         if self.read().await.is_err() {
             return true;
         }
+        let Some(Stored { ledger, .. }) = &self.stored else { return true };
         let catalog = self.catalogs.borrow().clone();
-        let mut claims = catalog.rules.values().flat_map(|loaded| loaded.rule.claims());
-        self.stored.as_ref().is_none_or(|stored| claims.any(|claim| !stored.ledger.claims.contains(&claim)))
+        let is_oversized = |rule: &Rule| ledger.host.as_ref().is_some_and(|host| host.oversized.contains(&rule.name));
+        let mut claims = catalog.written().into_iter().filter(|rule| !is_oversized(rule)).flat_map(Rule::claims);
+        claims.any(|claim| !ledger.claims.contains(&claim))
     }
 
     /// Returns each op's answer.
@@ -167,6 +174,13 @@ impl LedgerWriter {
                     error!(rule, "the brake has tripped; no new cleanup starts until `epilogue resume {rule}`");
                 }
             }
+            let oversized =
+                |ledger: &Ledger| ledger.host.as_ref().map(|host| host.oversized.clone()).unwrap_or_default();
+            let (before, now) = (oversized(&snapshot.ledger), oversized(ledger));
+            now.iter()
+                .filter(|rule| !before.contains(rule))
+                .for_each(|rule| error!(rule, "this rule is refused: {NO_ROOM}"));
+            METRICS.oversized_rules.set(now.len().try_into().unwrap_or(i64::MAX));
             snapshot.ledger = ledger.clone();
         });
         self.stored = stored;

@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::Reconciler;
+use super::fair_queue::Birth;
 use super::status::StatusReporter;
 use super::trigger::Trigger;
 use crate::catalog::LoadedRule;
@@ -25,6 +26,9 @@ pub struct Cleanup {
     pub status: StatusReporter,
     pub let_go: Option<Box<LetGo>>,
     pub retry_mark: Option<String>,
+    /// A person has asked for a retry, and no attempt has ended since.
+    pub retry_requested: bool,
+    pub birth: Birth,
 }
 
 impl Cleanup {
@@ -35,14 +39,27 @@ impl Cleanup {
         loaded: Arc<LoadedRule>,
         triggers: watch::Receiver<Trigger>,
     ) -> Self {
+        let birth = Birth(object.deleted_at().unwrap_or_else(Timestamp::now), Instant::now());
         let limits = reconciler.limits.of(&loaded.rule);
-        let status = StatusReporter::new(reconciler.context.clone(), limits, kind.clone(), object, &loaded.rule);
+        let status = StatusReporter::new(reconciler.context.clone(), limits, birth, kind.clone(), object, &loaded.rule);
         let mut history = History::new(object.uid());
         if let Some(stored) = status.current() {
             history.restore(stored, Instant::now(), Timestamp::now());
         }
         let (target, retry_mark) = (object.identity(), triggers.borrow().retry_mark.clone());
-        Self { reconciler, kind, target, loaded, triggers, history, status, let_go: None, retry_mark }
+        Self {
+            reconciler,
+            kind,
+            target,
+            loaded,
+            triggers,
+            history,
+            status,
+            let_go: None,
+            retry_mark,
+            retry_requested: false,
+            birth,
+        }
     }
 
     /// Whether only the finalizer is left: the plugin said done, or a let-go is on record.

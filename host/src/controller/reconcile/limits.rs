@@ -5,13 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 
+use super::fair_queue::{Birth, FairQueue};
 use super::rate_limit::RuleRateLimit;
-use crate::catalog::Catalog;
+use crate::controller::in_flight::InFlight;
+use crate::controller::rule_set::RuleSet;
 use crate::rule::Rule;
 
 const EXPRESS_PERMITS: usize = 16;
+/// For the lease, the ledger, the probes, adds, express work, files and the compiler.
+const RESERVED_FILES: usize = 256;
+/// One to the API server, and one to a backend.
+const SOCKETS_PER_ATTEMPT: usize = 2;
 const REPEATS_PER_SECOND: u32 = 25;
 /// More than the repeats, so that the objects which still lack a status catch up.
 const STATUS_WRITES_PER_SECOND: u32 = 50;
@@ -24,7 +30,9 @@ pub struct LimitsByRule {
 
 /// It outlives reloads, so attempts under an old version of the rule count too.
 pub struct RuleLimits {
-    permits: Arc<Semaphore>,
+    queue: FairQueue,
+    /// The attempts, and the releases at a deadline, which a pause has to wait for.
+    pub acting: InFlight,
     size: AtomicUsize,
     releases: AtomicU64,
     /// For attempts that a timer calls for, and that get no further than the last.
@@ -44,20 +52,37 @@ impl LimitsByRule {
         by_rule.entry(rule.name.clone()).or_insert_with(|| RuleLimits::new(rule.limits.concurrency)).clone()
     }
 
-    pub fn fit(&self, catalog: &Catalog) {
+    /// Gives each rule its `limits.concurrency`, but no more than `ceiling`.
+    pub fn fit(&self, rule_set: &RuleSet, ceiling: usize) {
         let mut by_rule = self.by_rule.lock();
-        by_rule.retain(|name, limits| catalog.rules.contains_key(name) || Arc::strong_count(limits) > 1);
-        for (name, loaded) in &catalog.rules {
-            let size = loaded.rule.limits.concurrency;
-            by_rule.entry(name.clone()).or_insert_with(|| RuleLimits::new(size)).resize(size);
+        by_rule.retain(|name, limits| rule_set.get(name).is_some() || Arc::strong_count(limits) > 1);
+        for rule in rule_set.backed() {
+            let size = rule.limits.concurrency.min(ceiling);
+            by_rule.entry(rule.name.clone()).or_insert_with(|| RuleLimits::new(size)).resize(size);
         }
     }
+}
+
+/// The most attempts that one rule may run at once, so that all together leave sockets for the rest of the host.
+/// Only the largest of the `wanted` limits are cut.
+pub fn ceiling(mut wanted: Vec<usize>, open_files: usize, watches: usize) -> usize {
+    let mut left = open_files.saturating_sub(RESERVED_FILES + 2 * watches) / SOCKETS_PER_ATTEMPT;
+    wanted.sort_unstable();
+    for (index, limit) in wanted.iter().enumerate() {
+        let share = left / (wanted.len() - index);
+        if *limit > share {
+            return share.max(1);
+        }
+        left -= limit;
+    }
+    usize::MAX
 }
 
 impl RuleLimits {
     fn new(size: usize) -> Arc<Self> {
         Arc::new(Self {
-            permits: Arc::new(Semaphore::new(size)),
+            queue: FairQueue::new(size),
+            acting: InFlight::default(),
             size: size.into(),
             releases: AtomicU64::new(0),
             repeats: RuleRateLimit::per_second(REPEATS_PER_SECOND),
@@ -65,8 +90,8 @@ impl RuleLimits {
         })
     }
 
-    pub async fn enter(&self) -> Option<OwnedSemaphorePermit> {
-        self.permits.clone().acquire_owned().await.ok()
+    pub async fn enter(&self, birth: Birth) -> Option<OwnedSemaphorePermit> {
+        self.queue.acquire(birth).await
     }
 
     pub fn count_release(&self) {
@@ -79,11 +104,11 @@ impl RuleLimits {
 
     fn resize(&self, size: usize) {
         let before = self.size.swap(size, Relaxed);
-        self.permits.add_permits(size.saturating_sub(before));
+        self.queue.permits.add_permits(size.saturating_sub(before));
         let surplus = before.saturating_sub(size);
         // Permits that are in use are withdrawn as they come free.
-        for _ in self.permits.forget_permits(surplus)..surplus {
-            let permits = self.permits.clone();
+        for _ in self.queue.permits.forget_permits(surplus)..surplus {
+            let permits = self.queue.permits.clone();
             crate::task::spawn("concurrency limit", async move {
                 permits.acquire_owned().await.map(|permit| permit.forget())
             });
@@ -95,16 +120,24 @@ impl RuleLimits {
 mod tests {
     use super::*;
 
+    #[test]
+    fn a_shortage_of_sockets_cuts_only_the_largest_limits() {
+        assert_eq!(ceiling(vec![1024, 32], 4096, 1), usize::MAX);
+        assert_eq!(ceiling(vec![1024, 32], 1024, 1), 351);
+        assert_eq!(ceiling(vec![1024, 32, 500], 1024, 1), 175);
+        assert_eq!(ceiling(vec![32, 32], 64, 1), 1);
+    }
+
     #[tokio::test]
     async fn the_limit_shrinks_around_running_attempts_and_grows_again() {
         let limits = RuleLimits::new(4);
-        let running = limits.permits.clone().acquire_many_owned(3).await.unwrap();
+        let running = limits.queue.permits.clone().acquire_many_owned(3).await.unwrap();
         limits.resize(1);
         tokio::task::yield_now().await;
         drop(running);
         tokio::task::yield_now().await;
-        assert_eq!(limits.permits.available_permits(), 1);
+        assert_eq!(limits.queue.permits.available_permits(), 1);
         limits.resize(3);
-        assert_eq!(limits.permits.available_permits(), 3);
+        assert_eq!(limits.queue.permits.available_permits(), 3);
     }
 }

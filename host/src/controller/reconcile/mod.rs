@@ -1,6 +1,7 @@
 //! Runs a task for each object that is owed a cleanup.
 
 mod cleanup;
+mod fair_queue;
 mod limits;
 mod rate_limit;
 mod requeue;
@@ -22,9 +23,11 @@ pub use trigger::Trigger;
 
 use super::context::ControllerContext;
 use super::ledger::LedgerHandle;
+use super::rule_set::RuleSet;
 use crate::capability::Effects;
-use crate::catalog::{Catalog, LoadedRule};
+use crate::catalog::LoadedRule;
 use crate::cluster::Kind;
+use crate::ledger::Trouble;
 use crate::object::Object;
 use cleanup::Cleanup;
 use limits::LimitsByRule;
@@ -63,8 +66,27 @@ impl Reconciler {
         sender
     }
 
-    pub fn fit_limits(&self, catalog: &Catalog) {
-        self.limits.fit(catalog);
+    pub fn fit_limits(&self, rule_set: &RuleSet, open_files: usize, watches: usize) {
+        let ceiling =
+            limits::ceiling(rule_set.backed().map(|rule| rule.limits.concurrency).collect(), open_files, watches);
+        self.limits.fit(rule_set, ceiling);
+        let rules: Vec<_> =
+            rule_set.backed().filter(|rule| rule.limits.concurrency > ceiling).map(|rule| rule.name.clone()).collect();
+        let message = format!(
+            "the host may open only {open_files} files, so it runs at most {ceiling} attempts at once; raise its hard \
+             limit, or lower limits.concurrency"
+        );
+        self.context
+            .health
+            .set_trouble("open files".to_owned(), (!rules.is_empty()).then_some(Trouble { rules, message }));
+    }
+
+    /// Once this returns, no rule that is paused has an attempt under way, or will start one.
+    pub async fn paused_rules_have_stopped(&self) {
+        let rule_set = self.context.rule_set();
+        for loaded in rule_set.rules.iter().filter(|loaded| loaded.rule.controls.paused) {
+            self.limits.of(&loaded.rule).acting.landed().await;
+        }
     }
 
     /// Gives the running attempts `grace` to finish.

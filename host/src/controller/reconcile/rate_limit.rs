@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::AbortHandle;
+
+use super::fair_queue::{Birth, FairQueue};
 
 /// So many permits may be taken at once.
 const BURST: u32 = 100;
 
-/// Those who wait are served in order.
 pub struct RuleRateLimit {
-    permits: Arc<Semaphore>,
+    queue: FairQueue,
     /// How long a permit stays out, on average.
     absence: Duration,
 }
@@ -24,15 +25,15 @@ pub struct RatePermit {
 
 impl RuleRateLimit {
     pub fn per_second(rate: u32) -> Self {
-        Self { permits: Arc::new(Semaphore::new(BURST as usize)), absence: Duration::from_secs(BURST.into()) / rate }
+        Self { queue: FairQueue::new(BURST as usize), absence: Duration::from_secs(BURST.into()) / rate }
     }
 
     pub fn try_take(&self) -> Option<RatePermit> {
-        self.permits.clone().try_acquire_owned().ok().map(|permit| self.permit(permit))
+        self.queue.try_acquire().map(|permit| self.permit(permit))
     }
 
-    pub async fn take(&self) -> Option<RatePermit> {
-        self.permits.clone().acquire_owned().await.ok().map(|permit| self.permit(permit))
+    pub async fn take(&self, birth: Birth) -> Option<RatePermit> {
+        self.queue.acquire(birth).await.map(|permit| self.permit(permit))
     }
 
     fn permit(&self, permit: OwnedSemaphorePermit) -> RatePermit {
@@ -67,7 +68,14 @@ mod tests {
         permits.pop().unwrap().refund();
         drop(permits);
         // The others stay out for 50 s at least.
-        assert!(tokio::time::timeout(Duration::from_secs(20), limit.take()).await.is_ok());
+        assert!(
+            tokio::time::timeout(
+                Duration::from_secs(20),
+                limit.take(Birth(jiff::Timestamp::now(), tokio::time::Instant::now()))
+            )
+            .await
+            .is_ok()
+        );
         assert!(limit.try_take().is_none());
     }
 }

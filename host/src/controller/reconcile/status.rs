@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
+use super::fair_queue::Birth;
 use super::limits::RuleLimits;
 use super::rate_limit::RatePermit;
 use crate::catalog::LoadedRule;
@@ -29,6 +30,7 @@ const REWRITE_GAP: Duration = Duration::from_secs(10);
 pub struct StatusReporter {
     context: Arc<ControllerContext>,
     limits: Arc<RuleLimits>,
+    birth: Birth,
     kind: Arc<Kind>,
     target: Identity,
     rule: String,
@@ -55,6 +57,7 @@ impl StatusReporter {
     pub fn new(
         context: Arc<ControllerContext>,
         limits: Arc<RuleLimits>,
+        birth: Birth,
         kind: Arc<Kind>,
         object: &Object,
         rule: &Rule,
@@ -66,6 +69,7 @@ impl StatusReporter {
         Self {
             context,
             limits,
+            birth,
             kind,
             target,
             rule: rule.name.clone(),
@@ -95,7 +99,7 @@ impl StatusReporter {
     pub async fn write_permit(&self) -> Option<RatePermit> {
         let unwritten = self.unwritten.as_ref()?;
         tokio::time::sleep_until(unwritten.not_before).await;
-        self.limits.status_writes.take().await
+        self.limits.status_writes.take(self.birth).await
     }
 
     pub async fn write(&mut self, _permit: RatePermit) {
@@ -147,7 +151,9 @@ impl StatusReporter {
         let whole_seconds = |time: Timestamp| Timestamp::from_second(time.as_second()).unwrap_or(time);
         let next_try =
             history.due().and_then(|due| now.checked_add(due.saturating_duration_since(Instant::now())).ok());
-        let first_try = history.time_since_first_try(Instant::now()).and_then(|time| now.checked_sub(time).ok());
+        let first_try = history
+            .time_since_first_try(Instant::now())
+            .and_then(|time| now.checked_sub(time + history.time_queued(Instant::now())).ok());
         let since = self.current().map_or(whole_seconds(now), |known| known.since);
         let unchanged = self.current().filter(|known| known.reason == reason);
         let reason_since = unchanged.map_or(whole_seconds(now), |known| known.reason_since.unwrap_or(known.since));
@@ -161,6 +167,7 @@ impl StatusReporter {
             reason_since: Some(reason_since).filter(|time| *time != since),
             first_try: first_try
                 .map(|time| self.current().and_then(|known| known.first_try).unwrap_or(whole_seconds(time))),
+            queued_seconds: history.time_queued(Instant::now()).as_secs(),
             retiring: self.deleted_at.is_none(),
             next_try: next_try.map(whole_seconds),
             plugin: loaded.plugin_digest().map(str::to_owned),
@@ -190,7 +197,7 @@ impl StatusReporter {
     pub async fn withdraw(&self, express: &RuleLimits) {
         // A write that failed may have lost only its reply.
         if self.stored.is_some() || self.write_failure.is_some() {
-            let _permit = express.enter().await;
+            let _permit = express.enter(self.birth).await;
             if let Err(error) = self.annotate(None).await {
                 debug!(%error, "cannot remove the status annotation");
             }

@@ -22,9 +22,17 @@ impl Cleanup {
     /// An error is the reason to show.
     pub async fn reconcile(&mut self, runs_plugin: bool) -> Result<Requeue, String> {
         let Some(mut object) = self.read().await? else { return Ok(Requeue::Gone) };
-        let mut refused = None;
+        let (mut refused, limits) = (None, self.reconciler.limits.of(&self.loaded.rule));
         loop {
-            let pause = match lifecycle::next(&object, &self.loaded.rule, Some(&self.history), Instant::now()) {
+            let step = lifecycle::next(&object, &self.loaded.rule, Some(&self.history), Instant::now());
+            let is_pausable = matches!(step, Step::Attempt | Step::LetGo(LetGoReason::Deadline(_)));
+            let _acting = if is_pausable { Some(limits.acting.enter().await) } else { None };
+            let requeue = match step {
+                // The trigger that says so is on its way.
+                _ if is_pausable && self.is_paused() => {
+                    self.history.stop_clock(Instant::now());
+                    Some(Requeue::At(Some(Instant::now() + self.loaded.rule.retry.max)))
+                }
                 Step::Attempt | Step::Ask(_) if !runs_plugin => Some(Requeue::NeedsPermit),
                 Step::Attempt => self.attempt(&object).await,
                 Step::Ask(Gate::RetireAfter) => self.ask_retire_after().await,
@@ -43,10 +51,15 @@ impl Cleanup {
                 // The watch is behind the live object, and will bring a new trigger.
                 _ => Some(Requeue::At(Some(Instant::now() + self.loaded.rule.retry.max))),
             };
-            if let Some(requeue) = pause {
+            if let Some(requeue) = requeue {
                 return Ok(requeue);
             }
         }
+    }
+
+    fn is_paused(&self) -> bool {
+        let rule_set = self.reconciler.context.rule_set();
+        rule_set.get(&self.loaded.rule.name).is_some_and(|loaded| loaded.rule.controls.paused)
     }
 
     /// `None` if the object is gone or has been replaced.
@@ -109,6 +122,7 @@ impl Cleanup {
             object: object.clone(),
             cause,
             number,
+            retry_requested: self.retry_requested,
             checkpoint: self.history.checkpoint.clone(),
         };
         let reserved = self.reconciler.context.rule_set().reserved.clone();
@@ -129,6 +143,9 @@ impl Cleanup {
         let Some((outcome, checkpoint)) = ended else { return Some(Requeue::Again) };
         if plugin_ran {
             self.history.note_try(started);
+            self.retry_requested = false;
+        } else if loaded.cleaner.is_err() {
+            self.history.stop_clock(started);
         }
         self.history.checkpoint = checkpoint;
         if let Outcome::Done { note } = &outcome {
@@ -174,6 +191,7 @@ impl Cleanup {
 
     pub async fn hold(&mut self, hold: &Hold) -> Requeue {
         self.history.hurry();
+        self.history.stop_clock(Instant::now());
         self.status.held(hold.state(), &hold.reason(&self.loaded.rule), &self.history, &self.loaded).await;
         Requeue::At(None)
     }

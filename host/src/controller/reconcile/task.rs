@@ -38,7 +38,14 @@ impl Cleanup {
     }
 
     async fn work(&mut self, mut first_reconcile: Option<TaskTrackerToken>) {
-        let mut repeat: Option<RatePermit> = None;
+        let (mut repeat, context) = (None::<RatePermit>, self.reconciler.context.clone());
+        if !context.rule_set().is_settled {
+            let mut rule_sets = context.rule_sets.clone();
+            context
+                .draining
+                .run_until_cancelled(async { _ = rule_sets.wait_for(|rule_set| rule_set.is_settled).await })
+                .await;
+        }
         while self.triggers.has_changed().is_ok() && !self.reconciler.context.draining.is_cancelled() {
             let trigger = self.triggers.borrow_and_update().clone();
             let waited_for = self.status.waiting_for();
@@ -68,14 +75,11 @@ impl Cleanup {
     }
 
     async fn wait_to_repeat(&mut self, due: Option<Instant>, deadline: Option<Instant>) -> Option<RatePermit> {
+        let deadline_first = deadline.filter(|deadline| due.is_none_or(|due| *deadline <= due));
+        self.wait_for(sleep_until(deadline_first.or(due))).await.filter(|()| deadline_first.is_none())?;
+        self.history.stop_clock(Instant::now());
         let limits = self.reconciler.limits.of(&self.loaded.rule);
-        let permit = async {
-            tokio::select! {
-                permit = sleep_until(due).then(|()| limits.repeats.take()) => permit,
-                () = sleep_until(deadline) => None,
-            }
-        };
-        self.wait_for(Box::pin(permit)).await?
+        self.wait_for(Box::pin(limits.repeats.take(self.birth))).await?
     }
 
     async fn obey(&mut self, trigger: Trigger) -> Requeue {
@@ -84,6 +88,8 @@ impl Cleanup {
             self.history.forget_retirement();
         }
         if loaded.revision != self.loaded.revision || trigger.retry_mark != self.retry_mark {
+            self.retry_requested |=
+                trigger.retry_mark != self.retry_mark || loaded.rule.controls.nudges > self.loaded.rule.controls.nudges;
             (self.loaded, self.retry_mark) = (loaded.clone(), trigger.retry_mark.clone());
             self.history.hurry();
         }
@@ -107,7 +113,9 @@ impl Cleanup {
     }
 
     async fn reconcile_with_permit(&mut self, runs_plugin: bool) -> Requeue {
+        self.history.stop_clock(Instant::now());
         let Some(_permit) = self.queue(runs_plugin).await else { return Requeue::Again };
+        self.history.start_clock(Instant::now());
         // Boxed, so that the many tasks which wait stay small.
         match AssertUnwindSafe(Box::pin(self.reconcile(runs_plugin))).catch_unwind().await {
             Ok(Ok(requeue)) => {
@@ -125,7 +133,7 @@ impl Cleanup {
     async fn queue(&mut self, runs_plugin: bool) -> Option<OwnedSemaphorePermit> {
         let express = self.reconciler.limits.express.clone();
         let limits = if runs_plugin { self.reconciler.limits.of(&self.loaded.rule) } else { express.clone() };
-        let mut permit = pin!(limits.enter());
+        let mut permit = pin!(limits.enter(self.birth));
         while runs_plugin && self.status.current().is_none() {
             let releases = limits.releases();
             if let Ok(permit) = self.wait_for(tokio::time::timeout(STANDSTILL, &mut permit)).await? {
@@ -133,7 +141,7 @@ impl Cleanup {
             }
             // In a queue that moves, a status would only add a write to each deletion.
             if limits.releases() == releases {
-                let _writing = express.enter().await;
+                let _writing = express.enter(self.birth).await;
                 let permits = self.loaded.rule.limits.concurrency;
                 let reason = format!(
                     "queued behind other attempts, none of which has finished lately; limits.concurrency is {permits}"
@@ -145,6 +153,7 @@ impl Cleanup {
     }
 
     async fn set_back(&mut self, reason: &str, runs_plugin: bool) -> Requeue {
+        self.history.stop_clock(Instant::now());
         self.history.set_back(self.loaded.rule.retry, Instant::now(), fastrand::u64(..));
         let is_over = self.is_over();
         self.status.set_back(if is_over { FailureCause::Release } else { FailureCause::Reconcile }, reason);

@@ -26,7 +26,8 @@ impl Trigger {
     pub fn cancels(&self, mode: Mode) -> bool {
         // A cleanup for a deleting object may outlast its rule. One for a live object may not.
         let mode_now = self.loaded.as_ref().map_or(Mode::Active, |loaded| loaded.rule.mode);
-        matches!(self.step, Step::LetGo(_)) || mode_now != mode
+        let is_paused = self.loaded.as_ref().is_some_and(|loaded| loaded.rule.controls.paused);
+        matches!(self.step, Step::LetGo(_)) || mode_now != mode || is_paused
     }
 }
 

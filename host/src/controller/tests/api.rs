@@ -68,7 +68,7 @@ impl Api {
     }
 
     pub fn create(&self, collection: &str, mut object: Value) -> Value {
-        object["metadata"]["uid"] = format!("uid-{}", self.changes.borrow().len()).into();
+        object["metadata"]["uid"] = format!("uid-{}", fastrand::u64(..)).into();
         object["metadata"]["namespace"] = collection.split("namespaces/").nth(1).unwrap().split('/').next().into();
         self.store(&format!("{collection}/{}", object["metadata"]["name"].as_str().unwrap()), object)
     }
@@ -79,6 +79,18 @@ impl Api {
         object["metadata"].as_object_mut().unwrap().entry("finalizers").or_insert(Value::Null);
         let patched = apply_patch(object, patch).map_err(|error| status(422, &error.message))?;
         Ok(self.store(path, patched))
+    }
+
+    /// Changes the store with no event, as if each watch had missed it.
+    pub fn unwatched(&self, change: impl FnOnce()) {
+        let before = self.changes.borrow().len();
+        change();
+        self.changes.send_modify(|changes| changes[before..].iter_mut().for_each(|(path, _)| path.clear()));
+    }
+
+    /// Takes the resource version back, and leaves the objects as they are.
+    pub fn rewind(&self, versions: usize) {
+        self.changes.send_modify(|changes| changes.truncate(changes.len() - versions));
     }
 
     fn store(&self, path: &str, mut object: Value) -> Value {

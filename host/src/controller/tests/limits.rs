@@ -60,3 +60,23 @@ async fn status_writes_and_events_are_rate_limited_and_every_status_arrives() {
     pass(10).await;
     assert_eq!(annotated(), 400);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_young_cleanup_goes_ahead_of_2000_that_wait_for_ever() {
+    let (scene, _host) = Scene::start(json!({"deadline": {"after": "45s", "then": "Release"}})).await;
+    scene.plugin.script(|run| (0, if run.object == "young" && run.number == 5 { DONE } else { wait(1) }));
+    scene.doom(names(2000)).await;
+    pass(10).await;
+    scene.doom(["young"]).await;
+    pass(6).await;
+    assert_eq!(scene.get("young"), None);
+
+    // The old ones are not starved, and not let go for time that they spent in the queue.
+    pass(170).await;
+    let polled: std::collections::BTreeSet<_> =
+        scene.plugin.runs().into_iter().filter(|run| run.number == 2).map(|run| run.object).collect();
+    assert_eq!(polled.len(), 2001);
+    for name in names(2000).iter().filter(|name| scene.get(name).is_none()) {
+        assert!(scene.plugin.runs().iter().filter(|run| run.object == *name).count() >= 45, "{name}");
+    }
+}

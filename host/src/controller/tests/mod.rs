@@ -4,6 +4,8 @@ mod api;
 mod finalizers;
 mod leadership;
 mod limits;
+mod pausing;
 mod plugin;
 mod scene;
 mod timing;
+mod watching;

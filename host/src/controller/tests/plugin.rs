@@ -67,8 +67,8 @@ impl Drop for Running<'_> {
 
 #[async_trait::async_trait]
 impl Exports for ScriptedPlugin {
-    async fn check(&self, _: &Value, _: Size) -> Result<(), Problem> {
-        Ok(())
+    async fn check(&self, _: &Value, _: Size) -> Result<Vec<Problem>, Problem> {
+        Ok(Vec::new())
     }
 
     async fn cleanup(

@@ -67,7 +67,7 @@ impl Scene {
     pub async fn host(&self, leader_elect: bool) -> RunningHost {
         let (cluster, readiness) = (self.cluster(), Arc::new(Readiness::default()));
         let host = Host {
-            info: HostInfo::learn(cluster.clone(), Site::default(), Duration::from_secs(600)).await,
+            info: HostInfo::learn(cluster.clone(), Site::default(), Duration::from_secs(600), usize::MAX).await,
             catalogs: self.catalogs.subscribe(),
             readiness: readiness.clone(),
             plugin_dir: Default::default(),

@@ -93,3 +93,16 @@ async fn a_deadline_that_holds_marks_the_object_and_attempts_go_on() {
     pass(3000).await;
     assert_eq!(scene.get("a"), None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_in_a_cleanup_is_reported_and_the_cleanup_goes_on() {
+    let (scene, _host) = Scene::start(json!({"retry": {"min": "20s", "max": "20s"}})).await;
+    scene.plugin.script(|_| panic!("on purpose"));
+    scene.doom(["a"]).await;
+    pass(10).await;
+    let failures = scene.ledger(|_| {}).await.host.unwrap().failures;
+    assert!(failures[0].to_string().starts_with("rule main: 1 object cannot be cleaned up, such as ConfigMap shop/a"));
+    scene.plugin.script(|_| (0, DONE));
+    pass(20).await;
+    assert_eq!((scene.get("a"), scene.ledger(|_| {}).await.host.unwrap().failures), (None, Vec::new()));
+}

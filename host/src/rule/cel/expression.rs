@@ -46,6 +46,7 @@ pub struct Expression {
     path: Option<Vec<String>>,
     reads_only_metadata: bool,
     mistake: Option<String>,
+    unknown_field: Option<String>,
 }
 
 /// An object, converted for CEL at most once however many expressions read it.
@@ -96,7 +97,8 @@ impl Expression {
             format!("`{shown}` is not valid CEL: {}", first.unwrap_or_default())
         })?;
         let path = path_of(&tree);
-        let mut analysis = Analysis { variables: Vec::new(), reads_only_metadata: true, mistake: None };
+        let mut analysis =
+            Analysis { variables: Vec::new(), reads_only_metadata: true, mistake: None, unknown_field: None };
         analysis.visit(&mut tree, 0).map_err(|why| format!("`{shown}` {why}"))?;
         Ok(Self {
             source: source.to_owned(),
@@ -104,6 +106,7 @@ impl Expression {
             path,
             reads_only_metadata: analysis.reads_only_metadata,
             mistake: analysis.mistake.map(|why| format!("`{shown}` {why}")),
+            unknown_field: analysis.unknown_field.map(|why| format!("`{shown}` {why}")),
         })
     }
 
@@ -114,6 +117,11 @@ impl Expression {
     /// Why a rule should not load with it. It still parses, because a ledger may hold it.
     pub fn mistake(&self) -> Option<&str> {
         self.mistake.as_deref()
+    }
+
+    /// A template that reads such a field stalls and says so. A condition would only protect nothing.
+    pub fn mistake_in_a_condition(&self) -> Option<&str> {
+        self.mistake().or(self.unknown_field.as_deref())
     }
 
     /// The value as JSON. An empty optional is null.
@@ -177,6 +185,7 @@ struct Analysis {
     variables: Vec<String>,
     reads_only_metadata: bool,
     mistake: Option<String>,
+    unknown_field: Option<String>,
 }
 
 impl Analysis {
@@ -185,8 +194,8 @@ impl Analysis {
             return Err(format!("is nested more than {MAX_DEPTH} levels deep, which is the limit"));
         }
         let depth = depth + 1;
-        self.mistake =
-            self.mistake.take().or_else(|| lint::mistake(&node.expr)).or_else(|| lint::unknown_metadata(&node.expr));
+        self.mistake = self.mistake.take().or_else(|| lint::mistake(&node.expr));
+        self.unknown_field = self.unknown_field.take().or_else(|| lint::unknown_metadata(&node.expr));
         match &mut node.expr {
             Expr::Select(select) if is_object(&select.operand) && HEAD.contains(&select.field.as_str()) => {}
             Expr::Select(select) => self.visit(&mut select.operand, depth)?,

@@ -76,7 +76,7 @@ mod tests {
             ("[object.?a].exists(a, a == optional.none())", false),
             ("object.spec.metadata.anything == 1", false),
         ] {
-            assert_eq!(Expression::parse(source).unwrap().mistake().is_some(), is_mistake, "{source}");
+            assert_eq!(Expression::parse(source).unwrap().mistake_in_a_condition().is_some(), is_mistake, "{source}");
         }
     }
 }

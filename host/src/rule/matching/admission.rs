@@ -18,7 +18,7 @@ impl Rule {
             // An object with no namespace is tested as the empty name.
             let anywhere = if bounds.exclude_namespaces.is_empty() { "^.*$" } else { "^.+$" };
             let mut places = vec![bounds.namespaces.as_deref().map_or(anywhere.to_owned(), any_of)];
-            places.extend((!bounds.within.is_empty()).then(|| format!("^$|{}", any_of(&bounds.within))));
+            places.extend((!bounds.within.is_empty()).then(|| within_pattern(&bounds.within)));
             [
                 self.finalizer.clone(),
                 format!("{}/{version}/{}", api_group(&entry.api_version), entry.kind),
@@ -42,6 +42,11 @@ impl Rule {
 /// CEL cannot run text, so the policy has its own copy of each `when`, and uses it only under this name.
 pub fn condition_id(when: &str) -> String {
     hex::encode(&Sha256::digest(when)[..8])
+}
+
+/// Matches the host's `--namespace`s, and the empty name that an object without a namespace is tested as.
+pub fn within_pattern(namespaces: &[String]) -> String {
+    format!("^$|{}", any_of(namespaces))
 }
 
 fn any_of(patterns: &[String]) -> String {

@@ -106,7 +106,7 @@ impl Match {
     }
 
     pub fn mistake(&self) -> Option<&str> {
-        self.when.as_ref()?.mistake()
+        self.when.as_ref()?.mistake_in_a_condition()
     }
 
     pub fn has_when(&self) -> bool {

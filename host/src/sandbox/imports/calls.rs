@@ -54,6 +54,8 @@ pub struct AttemptContext {
     pub object: Arc<Object>,
     pub cause: Cause,
     pub number: u32,
+    /// A person has run `epilogue retry` since the last attempt.
+    pub retry_requested: bool,
     pub checkpoint: Option<Checkpoint>,
     pub capabilities: Arc<dyn Capabilities>,
 }

@@ -6,6 +6,9 @@ use super::calls::{CallError, Collection, ErrorKind, KubeCall, KubeRequest};
 use super::state::{HTTP_REPLY, Reply, State};
 use crate::outcome::{Cause, Checkpoint};
 use crate::sandbox::bindings::epilogue::plugin::{attempt, http, kubernetes, log, types};
+use crate::text;
+
+const MOST_NOTICES: usize = 20;
 
 impl State {
     async fn call_kubernetes(&mut self, collection: Collection, call: KubeCall, options: String) -> Reply<String> {
@@ -45,6 +48,10 @@ impl attempt::Host for State {
 
     fn number(&mut self) -> Result<u32> {
         Ok(self.context()?.number)
+    }
+
+    fn retry_requested(&mut self) -> Result<bool> {
+        Ok(self.context()?.retry_requested)
     }
 
     fn checkpoint(&mut self) -> Result<Option<attempt::SavedCheckpoint>> {
@@ -95,6 +102,10 @@ impl http::Host for State {
 
 impl log::Host for State {
     fn write(&mut self, level: log::Level, message: String) -> Result<()> {
+        if self.context.is_none() && level == log::Level::Warn && self.notices.len() < MOST_NOTICES {
+            self.notices.push(text::line(message));
+            return Ok(());
+        }
         Ok(self.log.write(level, &message)?)
     }
 }

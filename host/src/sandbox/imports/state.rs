@@ -22,6 +22,8 @@ pub struct State {
     /// Absent in `describe` and `check`.
     pub context: Option<AttemptContext>,
     pub log: GuestLog,
+    /// The warnings that the guest logged outside an attempt.
+    pub notices: Vec<String>,
     pub memory: MemoryBudget,
     pub outgoing: Outgoing,
     waiting_for: Option<&'static str>,
@@ -48,7 +50,17 @@ impl State {
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(limits::HEADER_BYTES);
         let outgoing = Outgoing::new(capabilities, log.clone());
-        Self { context, log, memory: MemoryBudget::new(memory), outgoing, waiting_for: None, http, wasi, handles }
+        Self {
+            context,
+            log,
+            notices: Vec::new(),
+            memory: MemoryBudget::new(memory),
+            outgoing,
+            waiting_for: None,
+            http,
+            wasi,
+            handles,
+        }
     }
 
     /// The call that the guest is waiting for, to explain a time-out.

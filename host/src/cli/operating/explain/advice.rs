@@ -45,6 +45,10 @@ pub(super) fn advise(
         );
     }
     if let Some(Held { rule, .. }) = in_state(State::Paused) {
+        if installation.is_some_and(|installation| installation.ledger.pauses.since(rule).is_some()) {
+            let resume = format!("resume {} --dry-run", text::shell_word(rule));
+            return ours("Someone has paused the rule. Find out why, then resume it.", resume);
+        }
         return ours(
             "Set the rule's mode to Active, or let the object go without cleanup.",
             format!("release {it} --rule {}", text::shell_word(rule)),

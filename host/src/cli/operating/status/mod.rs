@@ -72,7 +72,7 @@ struct RuleHealth {
     plugin: String,
     plugin_digest: Option<String>,
     finalizer: String,
-    /// `ok`, `braked`, `broken`, `loading`, `troubled` or `halted`.
+    /// `ok`, `paused`, `braked`, `broken`, `loading`, `troubled` or `halted`.
     health: &'static str,
     /// Objects that have its finalizer.
     objects: usize,
@@ -129,11 +129,14 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     let needs_a_person = !problems.is_empty() || !orphans.is_empty() || held.iter().any(|held| held.needs_a_person);
     let braked = ledger.brakes.iter().find(|(_, brake)| brake.tripped.is_some());
     let worst = held.iter().find(|held| held.needs_a_person).or(held.first());
-    let next = (braked.map(|(rule, _)| format!("resume {} --dry-run", text::shell_word(rule))))
-        // A rule that only fails to load leaves orphans too, and releasing those would be a loss.
-        .or_else(|| ledger.host.as_ref().filter(|host| !host.faults.is_empty()).map(|_| "plan DIR".to_owned()))
-        .or_else(|| orphans.first().map(|orphan| format!("release --rule {} --orphans", orphan.rule)))
-        .or_else(|| worst.map(|held| format!("explain {}", held.object.arguments())));
+    let paused = ledger.pauses.all.map(|_| "--all").or(ledger.pauses.rules.keys().next().map(String::as_str));
+    let next = (paused
+        .or(braked.map(|(rule, _)| rule.as_str()))
+        .map(|rule| format!("resume {} --dry-run", text::shell_word(rule))))
+    // A rule that only fails to load leaves orphans too, and releasing those would be a loss.
+    .or_else(|| ledger.host.as_ref().filter(|host| !host.faults.is_empty()).map(|_| "plan DIR".to_owned()))
+    .or_else(|| orphans.first().map(|orphan| format!("release --rule {} --orphans", orphan.rule)))
+    .or_else(|| worst.map(|held| format!("explain {}", held.object.arguments())));
     let report = Report {
         ledger: store.place(),
         host: host(&installation),

@@ -10,6 +10,7 @@ use crate::text;
 
 pub fn health_of(rule: &Rule, ledger: &Ledger, lacks_finalizers: bool) -> &'static str {
     match rule.standing {
+        _ if rule.controls.paused => "paused",
         _ if rule.controls.braked => "braked",
         Standing::Lapsed | Standing::Refused => "broken",
         Standing::Loading | Standing::Replacing => "loading",
@@ -29,6 +30,16 @@ pub fn is_troubled(rule: &str, ledger: &Ledger) -> bool {
 pub async fn all(installation: &Installation) -> Vec<String> {
     let ledger = &installation.ledger;
     let mut problems = Vec::from_iter(silence(installation).await);
+    let paused = |since: Timestamp| format!("paused {} ago with `epilogue pause`, so no cleanup starts", age(since));
+    if let Some(since) = ledger.pauses.all {
+        let resumed: Vec<_> =
+            installation.loaded_rules().filter(|rule| !rule.controls.paused).map(|rule| rule.name.as_str()).collect();
+        let but = if resumed.is_empty() { String::new() } else { format!(" but {}", resumed.join(", ")) };
+        problems.push(format!("all rules{but} were {}", paused(since)));
+    }
+    for rule in ledger.pauses.rules.keys() {
+        problems.extend(ledger.pauses.since(rule).map(|since| format!("rule {rule} was {}", paused(since))));
+    }
     for (rule, brake) in &ledger.brakes {
         problems.extend(brake.tripped.map(|time| format!("the brake of rule {rule} tripped {} ago", age(time))));
     }

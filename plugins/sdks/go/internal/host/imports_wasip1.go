@@ -52,6 +52,11 @@ func cause() uint32
 //go:wasmimport epilogue:plugin/attempt@0.1.0 number
 func number() uint32
 
+//go:wasmimport epilogue:plugin/attempt@0.1.0 retry-requested
+func retryRequested() uint32
+
+func RetryRequested() bool { return retryRequested() == 1 }
+
 func CurrentAttempt() Attempt {
 	attempt := Attempt{Retired: cause() == 1, Number: int(number())}
 	call(rule, func(result layout) { attempt.Rule = result.text(0) })

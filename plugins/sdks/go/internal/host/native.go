@@ -10,6 +10,7 @@ const absent = "there is no Epilogue host here; run this code with `epilogue tes
 
 func CurrentAttempt() Attempt                                       { panic(absent) }
 func Object() string                                                { panic(absent) }
+func RetryRequested() bool                                          { panic(absent) }
 func Checkpoint() (value string, restored, found bool)              { panic(absent) }
 func SaveCheckpoint(string) *CallError                              { panic(absent) }
 func Get(Collection, string, string) (string, *CallError)           { panic(absent) }

@@ -8,9 +8,9 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::entry::Reference;
-use super::installation::Installation;
-use super::{inventory, strays};
+use crate::cli::operating::entry::Reference;
+use crate::cli::operating::installation::Installation;
+use crate::cli::operating::{inventory, strays};
 use crate::cluster::{FinalizerPatch, Kind, LetGo, ReleaseError};
 use crate::lifecycle::{Hold, Step};
 use crate::object::{Identity, Object};

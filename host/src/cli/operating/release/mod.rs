@@ -1,5 +1,8 @@
 //! `epilogue release`
 
+mod helm;
+mod sweep;
+
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -9,17 +12,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::installation::{Installation, NotInstalled};
-use super::sweep::{Release, Selection, Sweep, Target};
 use crate::cli::connection::{Connection, named_object, namespace};
 use crate::cli::output::{Output, exit_code, sections, table};
 use crate::cluster::Cluster;
 use crate::ledger::Ledger;
 use crate::rule::duration;
 use crate::text;
-
-const POLL: Duration = Duration::from_millis(200);
-/// A host that is alive answers within a heartbeat, and one that is not has fallen silent by then.
-const ANSWER_TIME: Duration = Duration::from_secs(60);
+use sweep::{Release, Selection, Sweep, Target};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("what").args(["object", "rule", "all"]).required(true).multiple(true)))]
@@ -55,6 +54,9 @@ pub struct Options {
     /// Succeed if there is no ledger, as when no host ever ran
     #[arg(long, requires = "all")]
     ignore_not_found: bool,
+
+    #[command(flatten)]
+    helm: helm::Options,
 
     /// The object's namespace; or, with --deleting or --orphans, the only one to sweep
     #[arg(short, long, value_parser = namespace)]
@@ -116,6 +118,10 @@ async fn release(cluster: &Cluster, installation: &Installation, options: &Optio
     {
         return Err(unknown);
     }
+    let errors = helm::objections(installation, &options.helm).await;
+    if !errors.is_empty() {
+        return Ok(Released { dry_run: !options.yes, errors, ..Released::default() });
+    }
     let mut released = Released { dry_run: !options.yes, ..Released::default() };
     if !options.yes {
         (released.objects, released.errors) = sweep.preview().await;
@@ -149,22 +155,7 @@ async fn release(cluster: &Cluster, installation: &Installation, options: &Optio
 /// Returns once no host will add the finalizers any more.
 async fn halt(installation: &Installation, rule: Option<&str>) -> Result<()> {
     let serial = installation.store.update(|ledger| ledger.halt(rule, Timestamp::now())).await?;
-    let answered = async {
-        for polls in 0.. {
-            let ledger = installation.store.read().await?.context("the ledger was deleted")?.ledger;
-            if !ledger.has_live_host(Timestamp::now()) || ledger.host.is_some_and(|host| host.obeyed >= serial) {
-                break;
-            }
-            if polls == 10 {
-                eprintln!("Waiting for the host to stop adding finalizers, or to be known as dead.");
-            }
-            tokio::time::sleep(POLL).await;
-        }
-        Ok(())
-    };
-    tokio::time::timeout(ANSWER_TIME, answered)
-        .await
-        .context("the host does not confirm that it has stopped adding; nothing was released")?
+    installation.wait_for_the_host(serial, "stop adding finalizers", |_| true).await.context("nothing was released")
 }
 
 /// The host may have lost the right to list a kind along with its rule, and then cannot do this itself.
