@@ -28,4 +28,4 @@ spec:
   allow:
     kubernetes:
       - {apiGroups: [batch], resources: [jobs], verbs: [get, create, patch, delete], namespaces: [cleanup]}
-      - {apiGroups: [""], resources: [events], verbs: [list], namespaces: [cleanup]}
+      - {apiGroups: [""], resources: [events, pods], verbs: [list], namespaces: [cleanup]}

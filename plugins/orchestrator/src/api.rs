@@ -51,8 +51,9 @@ pub fn forget(base: &BaseUrl, key: &Key) -> Result<Option<Key>> {
         Ok(Envelope { code, details, .. }) if reply.status == 200 && code == "OK" => {
             Ok(Key::deserialize(details).ok().filter(|taken| taken != key))
         }
+        // The server puts a log line's date, time and level in front.
         Ok(Envelope { message, .. })
-            if message.starts_with("ForgetInstance(): instance ") && message.ends_with(" not found") =>
+            if message.contains("ForgetInstance(): instance ") && message.ends_with(" not found") =>
         {
             Ok(None)
         }

@@ -42,6 +42,7 @@ pub struct Job {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     active: u32,
+    ready: Option<u32>,
     failed: u32,
     succeeded: u32,
     uncounted_terminated_pods: Uncounted,
@@ -102,6 +103,10 @@ impl Job {
         } else {
             Progress::Idle
         }
+    }
+
+    pub fn has_unready_pod(&self) -> bool {
+        self.status.ready.is_some_and(|ready| ready < self.status.active)
     }
 
     pub fn ended_pods(&self) -> u32 {

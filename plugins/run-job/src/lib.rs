@@ -4,6 +4,7 @@ mod config;
 mod job;
 mod memory;
 mod name;
+mod pending;
 mod refusal;
 
 use std::time::Duration;
@@ -121,6 +122,12 @@ impl Run<'_> {
                 Ok(Outcome::stalled(format!("{} failed: {why}; delete it to run it again", self.title)))
             }
             Progress::Suspended => Ok(self.wait("is suspended")),
+            Progress::Running { .. }
+                if job.has_unready_pod()
+                    && let Some(obstacle) = pending::obstacle(job, &self.config.namespace)? =>
+            {
+                Ok(Outcome::stalled(format!("{} cannot start: {obstacle}", self.title)))
+            }
             Progress::Running { failures: 0 } => Ok(self.wait("is running")),
             Progress::Running { failures } => Ok(self.wait(&format!("is running; failed pods so far: {failures}"))),
             Progress::Idle => {

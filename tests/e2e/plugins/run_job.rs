@@ -1,5 +1,6 @@
 //! The bundled plugin `run-job`, under its example rule. The tests play the Job controller's part.
 
+mod pending;
 mod real_controllers;
 mod stale;
 

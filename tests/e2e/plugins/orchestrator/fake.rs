@@ -86,7 +86,7 @@ impl State {
             _ => alike.into_iter().find(|other| other.host == host),
         };
         let Some(found) = found.cloned() else {
-            return error(&format!("ForgetInstance(): instance {host}:{port} not found"));
+            return error(&format!("2026-01-05 09:00:00 ERROR ForgetInstance(): instance {host}:{port} not found"));
         };
         if !self.rediscovers {
             self.instances.retain(|other| *other != found);
