@@ -13,6 +13,7 @@ spec:
   config:
     method: DELETE
     url: https://dns.example.com/v1/records/{{ object.metadata.namespace }}/{{ object.metadata.name }}
+    confirmNotFound: {url: "https://dns.example.com/v1/records"}
     poll: {method: GET}
   allow:
     http:

@@ -7,5 +7,6 @@ spec:
   config:
     method: DELETE
     url: BACKEND/records/{{ object.metadata.name }}
+    confirmNotFound: {}
   allow:
-    http: [{url: 'BACKEND/records/', methods: [DELETE]}]
+    http: [{url: 'BACKEND/records/', methods: [DELETE, GET]}]

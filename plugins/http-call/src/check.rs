@@ -5,6 +5,7 @@ use epilogue_sdk::{ConfigError, Value};
 
 use crate::config::{Expected, Step};
 use crate::request::Call;
+use crate::verdict;
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
@@ -34,6 +35,18 @@ pub fn check(steps: &OneOrMany<Step>) -> Result<(), ConfigError> {
     Ok(())
 }
 
+/// What is allowed, and likely to be a mistake.
+pub fn notices(steps: &OneOrMany<Step>) -> impl Iterator<Item = String> {
+    let credulous = steps.iter().enumerate().filter(|(_, step)| step.is_delete() && verdict::believes_any_404(step));
+    credulous.map(|(index, _)| {
+        format!(
+            "{}/url: any 404 counts as done, so a misspelt path would release every object and delete nothing; add \
+             `confirmNotFound: {{}}` and a GET grant, or a `doneOn` entry for 404 with `bodyContains`",
+            steps.pointer_to(index)
+        )
+    })
+}
+
 /// Every request in the config, with its JSON pointer and its `doneOn`.
 fn calls(steps: &OneOrMany<Step>) -> Vec<(String, Call<'_>, Option<&OneOrMany<Expected>>)> {
     let mut calls = Vec::new();
@@ -42,6 +55,9 @@ fn calls(steps: &OneOrMany<Step>) -> Vec<(String, Call<'_>, Option<&OneOrMany<Ex
         calls.push((at.clone(), Call::of_step(step), step.done_on.as_ref()));
         if let Some(poll) = &step.poll {
             calls.push((format!("{at}/poll"), Call::of_poll(step, poll), poll.done_on.as_ref()));
+        }
+        if let Some(confirmation) = step.confirm_not_found.as_ref().filter(|one| one.url.is_some()) {
+            calls.push((format!("{at}/confirmNotFound"), Call::of_confirmation(step, confirmation), None));
         }
     }
     calls

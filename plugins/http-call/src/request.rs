@@ -6,7 +6,7 @@ use std::fmt;
 use epilogue_sdk::http::{Request, Response, encode};
 use epilogue_sdk::{CallError, Value};
 
-use crate::config::{Poll, Step};
+use crate::config::{Confirmation, Poll, Step};
 
 /// A request with its defaults filled in.
 #[derive(Hash)]
@@ -34,6 +34,11 @@ impl<'a> Call<'a> {
             headers: poll.headers.as_ref().unwrap_or(&step.headers),
             body: poll.body.as_ref(),
         }
+    }
+
+    pub fn of_confirmation(step: &'a Step, confirmation: &'a Confirmation) -> Self {
+        let url = confirmation.url.as_deref().unwrap_or_else(|| parent(&step.url));
+        Self { method: "GET".to_owned(), url, headers: &step.headers, body: None }
     }
 
     pub fn is_form(&self) -> bool {
@@ -69,7 +74,33 @@ impl fmt::Display for Call<'_> {
     }
 }
 
+/// The URL one path segment up. It ends in a slash only if `url` does, or if it is the root.
+fn parent(url: &str) -> &str {
+    let address = url.split(['?', '#']).next().unwrap_or_default();
+    let after_scheme = address.find("://").map_or(0, |at| at + "://".len());
+    let Some(root) = address[after_scheme..].find('/').map(|at| after_scheme + at) else { return address };
+    let last_slash = address.trim_end_matches('/').rfind('/').unwrap_or(root).max(root);
+    if last_slash == root || address.ends_with('/') { &address[..=last_slash] } else { &address[..last_slash] }
+}
+
 fn form_pair(name: &str, value: &Value) -> String {
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     format!("{}={}", encode(name), encode(&text))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_parent_of_a_url() {
+        for (url, parent) in [
+            ("https://h/v1/records/web?force=a/b", "https://h/v1/records"),
+            ("https://h/v1/records/web/", "https://h/v1/records/"),
+            ("https://h/v1/a%2Fb", "https://h/v1"),
+            ("https://h/web", "https://h/"),
+            ("https://h/", "https://h/"),
+            ("https://h?id=a/b", "https://h"),
+        ] {
+            assert_eq!(super::parent(url), parent);
+        }
+    }
 }

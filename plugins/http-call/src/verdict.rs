@@ -7,7 +7,7 @@ use epilogue_sdk::http::Response;
 
 use crate::config::{Expected, Poll, Step};
 
-const DEFAULT_INTERVAL: Duration = Duration::from_secs(5);
+const GONE: [u16; 2] = [404, 410];
 
 /// Why a step is not finished.
 #[derive(Debug, PartialEq)]
@@ -31,20 +31,38 @@ pub fn of_request(step: &Step, reply: &Response) -> Option<Hold> {
     let accepted = reply.status == 202;
     let done = match &step.done_on {
         Some(done_on) => is_expected(done_on, reply),
-        None => (reply.is_success() && !accepted) || (step.method.eq_ignore_ascii_case("DELETE") && is_gone(reply)),
+        None => (reply.is_success() && !accepted) || (step.is_delete() && is_gone(reply)),
     };
     (!done).then(|| hold(step, reply, accepted))
 }
 
 pub fn of_poll(step: &Step, poll: &Poll, reply: &Response) -> Option<Hold> {
-    let done = poll.done_on.as_ref().map_or(is_gone(reply), |done_on| is_expected(done_on, reply));
+    let speaks_of_gone =
+        |done_on: &&[Expected]| done_on.iter().any(|one| one.status.iter().any(|status| GONE.contains(status)));
+    let done = match (&poll.done_on, step.done_on.as_deref().filter(speaks_of_gone)) {
+        (Some(done_on), _) => is_expected(done_on, reply),
+        // A rule that tells the backend's 404 from a gateway's means that for the poll too.
+        (None, Some(inherited)) => is_gone(reply) && is_expected(inherited, reply),
+        (None, None) => is_gone(reply),
+    };
     (!done).then(|| hold(step, reply, reply.is_success()))
+}
+
+pub fn of_confirmation(step: &Step, reply: &Response) -> Option<Hold> {
+    (!reply.is_success()).then(|| hold(step, reply, false))
+}
+
+/// Whether a 404 from anyone, such as a gateway that does not know the path, would finish the step.
+pub fn believes_any_404(step: &Step) -> bool {
+    let bare = Response { status: 404, headers: Vec::new(), body: Vec::new() };
+    step.confirm_not_found.is_none()
+        && of_request(step, &bare).is_none()
+        && step.poll.as_ref().is_none_or(|poll| of_poll(step, poll, &bare).is_none())
 }
 
 fn hold(step: &Step, reply: &Response, under_way: bool) -> Hold {
     if under_way {
-        let interval = step.interval.map_or(DEFAULT_INTERVAL, |interval| interval.0);
-        Hold::Wait(reply.retry_after().unwrap_or_default().max(interval))
+        Hold::Wait(reply.retry_after().unwrap_or_default().max(step.interval()))
     } else if matches!(reply.status, 408 | 429 | 500..=599) {
         Hold::Retry(reply.retry_after())
     } else {
@@ -53,7 +71,7 @@ fn hold(step: &Step, reply: &Response, under_way: bool) -> Hold {
 }
 
 fn is_gone(reply: &Response) -> bool {
-    matches!(reply.status, 404 | 410)
+    GONE.contains(&reply.status)
 }
 
 fn is_expected(done_on: &[Expected], reply: &Response) -> bool {
@@ -69,6 +87,7 @@ mod tests {
     use serde::Deserialize;
 
     use super::*;
+    use crate::config::DEFAULT_INTERVAL;
 
     const WAIT: Option<Hold> = Some(Hold::Wait(DEFAULT_INTERVAL));
     const RETRY: Option<Hold> = Some(Hold::Retry(None));
@@ -119,6 +138,22 @@ mod tests {
         let step = step(json!({"method": "DELETE", "poll": {}}));
         for (status, expected) in [(200, WAIT), (404, None), (410, None), (503, RETRY), (403, STALL)] {
             assert_eq!(of_poll(&step, step.poll.as_ref().unwrap(), &reply(status, "")), expected, "{status}");
+        }
+    }
+
+    #[test]
+    fn a_poll_inherits_what_the_step_says_of_404_and_410() {
+        let strict = json!([{"status": [200, 204]}, {"status": 404, "bodyContains": "no such record"}]);
+        for (done_on, status, body, expected) in [
+            (&strict, 404, "no such record", None),
+            (&strict, 404, "<html>", STALL),
+            (&strict, 410, "", STALL),
+            (&strict, 200, "", WAIT),
+            (&json!({"status": [200, 410]}), 404, "", STALL),
+            (&json!({"status": 202}), 404, "<html>", None),
+        ] {
+            let step = step(json!({"method": "DELETE", "doneOn": done_on, "poll": {}}));
+            assert_eq!(of_poll(&step, step.poll.as_ref().unwrap(), &reply(status, body)), expected, "{status} {body}");
         }
     }
 

@@ -14,7 +14,7 @@ spec:
   allow:
     http:
       - url: https://dns.example.com/v1/records/
-        methods: [DELETE]
+        methods: [DELETE, GET]
         # The host adds this header from a Secret in its own namespace. The plugin never sees it.
         headers:
           Authorization: {prefix: "Bearer ", secretKeyRef: {name: dns, key: token}}

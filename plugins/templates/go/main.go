@@ -38,14 +38,19 @@ func cleanup(target epilogue.Target, config Config) (epilogue.Outcome, error) {
 		return epilogue.Outcome{}, epilogue.Stalled("the target has no namespace")
 	}
 	path := "/" + url.PathEscape(target.Namespace) + "/" + url.PathEscape(target.Name)
-	response, err := epilogue.Send(epilogue.Request{Method: "DELETE", URL: strings.TrimRight(config.URL, "/") + path})
+	records := strings.TrimRight(config.URL, "/")
+	response, err := epilogue.Send(epilogue.Request{Method: "DELETE", URL: records + path})
+	// A cleanup can run twice, so a record that is already gone is success.
+	// A misspelt URL answers 404 too, so believe one only if the list of records is there.
+	if err == nil && response.Status == 404 {
+		response, err = epilogue.Send(epilogue.Request{Method: "GET", URL: records + "/"})
+	}
 	switch {
 	case err != nil:
 		return epilogue.Outcome{}, err
 	case response.Status == 202:
 		return epilogue.Wait(2*time.Second, "the record is being removed"), nil
-	// A cleanup can run twice, so a record that is already gone is success.
-	case response.OK() || response.Status == 404:
+	case response.OK():
 		return epilogue.Done(), nil
 	}
 	return epilogue.Outcome{}, response.Unexpected()

@@ -27,12 +27,20 @@ export const guest = plugin({
       throw new Stalled("the target has no namespace");
     }
     const path = [target.namespace, target.name].map(encodeURIComponent).join("/");
-    const url = `${config.url.replace(/\/+$/, "")}/${path}`;
+    const records = config.url.replace(/\/+$/, "");
+    const url = `${records}/${path}`;
     const response = await fetch(url, { method: "DELETE" });
     if (response.status === 202) {
       return wait(2000, "the record is being removed");
     }
     // A cleanup can run twice, so a record that is already gone is success.
+    // A misspelt URL answers 404 too, so believe one only if the list of records is there.
+    if (response.status === 404) {
+      const list = await fetch(`${records}/`);
+      if (!list.ok) {
+        throw await unexpected(`GET ${records}/`, list);
+      }
+    }
     if (response.ok || response.status === 404) {
       return done();
     }

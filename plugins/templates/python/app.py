@@ -18,12 +18,16 @@ def check(config: Config) -> None:
 def cleanup(target: Target, config: Config) -> Outcome:
     if target.namespace is None:
         raise Stalled("the target has no namespace")
-    url = f"{config['url'].rstrip('/')}/{http.encode(target.namespace)}/{http.encode(target.name)}"
+    records = config["url"].rstrip("/")
+    url = f"{records}/{http.encode(target.namespace)}/{http.encode(target.name)}"
     response = http.send("DELETE", url)
     if response.status == 202:
         return Wait(timedelta(seconds=2), "the record is being removed")
     # A cleanup can run twice, so a record that is already gone is success.
-    if response.ok or response.status == 404:
+    # A misspelt URL answers 404 too, so believe one only if the list of records is there.
+    if response.status == 404:
+        response = http.send("GET", f"{records}/")
+    if response.ok:
         return Done()
     raise response.unexpected()
 

@@ -1,8 +1,9 @@
 //! The bundled plugin `http-call`.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use epilogue_tests::{Gate, Reply, Scene};
+use epilogue_tests::{Gate, OURS, Received, Reply, Scene, until};
 use serde_json::json;
 
 #[tokio::test]
@@ -38,7 +39,7 @@ async fn a_poll_holds_the_object_until_the_404() {
 }
 
 #[tokio::test]
-async fn each_kind_of_reply_has_its_state_and_the_key_stays_the_same() {
+async fn each_kind_of_reply_has_its_state_and_each_object_its_keys() {
     let scene = Scene::new().await;
     scene.backend.always(Reply::status(202));
     scene.write_rule("main", json!({}));
@@ -55,10 +56,10 @@ async fn each_kind_of_reply_has_its_state_and_the_key_stays_the_same() {
     scene.doomed("a").await;
     scene.gone("a").await;
 
-    let mut keys: Vec<_> =
-        scene.backend.received().iter().map(|request| request.header("idempotency-key").to_owned()).collect();
-    keys.dedup();
-    assert!(keys.len() == 2 && !keys[0].is_empty(), "one for each object of that name: {keys:?}");
+    let key = |request: &Received| request.header("idempotency-key").split("-main-").next().unwrap().to_owned();
+    let mut objects: Vec<_> = scene.backend.received().iter().map(key).collect();
+    objects.dedup();
+    assert!(objects.len() == 2 && !objects[0].is_empty(), "one for each object of that name: {objects:?}");
 }
 
 #[tokio::test]
@@ -160,4 +161,110 @@ async fn object_text_that_cannot_be_data_stalls_before_anything_is_sent() {
         scene.held(name, "stalled", reason).await;
     }
     assert_eq!(scene.backend.lines(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_gateways_404_to_the_poll_releases_nothing() {
+    let scene = Scene::new().await;
+    scene.backend.in_turn([Reply::status(202), Reply::status(404).body("<html>Not Found</html>")]);
+    let done_on = json!([{"status": [200, 204]}, {"status": 404, "bodyContains": "no such record"}]);
+    scene.write_rule(
+        "main",
+        json!({"config": {"method": "DELETE", "url": scene.url("/a"), "doneOn": done_on, "poll": {}}}),
+    );
+    let _host = scene.start().await;
+    scene.doomed("a").await;
+    scene.held("a", "stalled", "answered 404: <html>").await;
+    scene.backend.always(Reply::status(404).body("no such record"));
+    scene.gone("a").await;
+}
+
+#[tokio::test]
+async fn a_404_counts_only_if_it_is_confirmed_and_check_asks_for_that() {
+    let scene = Scene::new().await;
+    scene.backend.answer(|request| Reply::status(if request.line() == "GET /records" { 200 } else { 404 }));
+    let write = |path: &str, field: &str, value: serde_json::Value| {
+        scene.write_rule("main", json!({"config": {"method": "DELETE", "url": scene.url(path), field: value}}));
+    };
+    let notices = async || {
+        scene.epilogue(&format!("check {} -o json", scene.plugin_dir.display())).await.says(0, &[]).json()["notices"]
+            .take()
+    };
+    write("/recrods/a", "poll", json!({}));
+    assert!(notices().await[0]["message"].as_str().unwrap().starts_with("spec.config.url: any 404 counts as done"));
+    write("/recrods/a", "doneOn", json!({"status": 404, "bodyContains": "no such record"}));
+    assert_eq!(notices().await, json!([]));
+    write("/recrods/a", "confirmNotFound", json!({}));
+    assert_eq!(notices().await, json!([]));
+
+    let _host = scene.start().await;
+    scene.doomed("a").await;
+    scene.held("a", "stalled", &format!("the path may be wrong: GET {} answered 404", scene.url("/recrods"))).await;
+    write("/records/a", "confirmNotFound", json!({}));
+    scene.gone("a").await;
+}
+
+/// Gives the first reply for a key again whenever that key comes back. `work` is told how often it has run.
+fn replaying(mut work: impl FnMut(usize) -> Reply) -> impl FnMut(&Received) -> Reply {
+    let mut replies = HashMap::new();
+    move |request| {
+        let runs = replies.len();
+        replies.entry(request.header("idempotency-key").to_owned()).or_insert_with(|| work(runs)).clone()
+    }
+}
+
+fn keys(scene: &Scene) -> Vec<String> {
+    let deletes = scene.backend.received().into_iter().filter(|request| request.method == "DELETE");
+    deletes.map(|request| request.header("idempotency-key").to_owned()).collect()
+}
+
+#[tokio::test]
+async fn a_backend_that_replays_by_key_does_not_repeat_one_failure_for_ever() {
+    let scene = Scene::new().await;
+    scene.backend.answer(replaying(|runs| Reply::status(if runs < 2 { 500 } else { 204 })));
+    scene.write_rule("main", json!({}));
+    let _host = scene.start().await;
+    scene.doomed("a").await;
+    scene.gone("a").await;
+    assert_eq!(keys(&scene).len(), 3);
+}
+
+#[tokio::test]
+async fn each_retirement_and_the_deletion_have_keys_of_their_own() {
+    let scene = Scene::new().await;
+    scene.write_rule("main", json!({}));
+    let _host = scene.start().await;
+    scene.protected("a", json!({})).await;
+    for _ in 0..2 {
+        scene.write_rule("main", json!({"mode": "Retire", "retire": {"confirm": "main"}}));
+        scene.has_finalizers("a", &[]).await;
+        scene.write_rule("main", json!({}));
+        scene.has_finalizers("a", &[OURS]).await;
+    }
+    scene.delete("a").await;
+    scene.gone("a").await;
+    assert_eq!(std::collections::BTreeSet::from_iter(keys(&scene)).len(), 3);
+}
+
+#[tokio::test]
+async fn a_delete_that_fails_in_the_background_is_sent_again_and_at_once_for_a_person() {
+    let scene = Scene::new().await;
+    scene.backend.answer(|request| Reply::status(if request.method == "DELETE" { 202 } else { 200 }));
+    let write = |interval: &str| {
+        let step = json!({"method": "DELETE", "url": scene.url("/a"), "poll": {}, "interval": interval});
+        scene.write_rule("main", json!({"config": [{"method": "POST", "url": scene.url("/first")}, step]}));
+    };
+    write("1h");
+    let _host = scene.start().await;
+    scene.doomed("a").await;
+    scene.held("a", "waiting", "answered 200").await;
+    for (command, requests) in [("retry cm/a -n NS", 5), ("retry --rule main", 7)] {
+        scene.epilogue(command).await.says(0, &[]);
+        scene.backend.requests(requests).await;
+    }
+    assert_eq!(scene.backend.lines(), [&["POST /first"][..], &["DELETE /a", "GET /a"].repeat(3)].concat());
+
+    write("100ms");
+    let keys = until("it is sent again", async || Some(keys(&scene)).filter(|keys| keys.len() == 4)).await;
+    assert_eq!(std::collections::BTreeSet::from_iter(keys).len(), 4);
 }

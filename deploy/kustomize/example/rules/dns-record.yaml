@@ -9,9 +9,10 @@ spec:
   config:
     method: DELETE
     url: https://dns.example.com/v1/records/{{ object.metadata.namespace }}/{{ object.metadata.name }}
+    confirmNotFound: {url: "https://dns.example.com/v1/records"}
   allow:
     http:
       - url: https://dns.example.com/v1/records/
-        methods: [DELETE]
+        methods: [DELETE, GET]
         headers:
           Authorization: {prefix: "Bearer ", secretKeyRef: {name: dns, key: token}}

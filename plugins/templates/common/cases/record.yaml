@@ -6,6 +6,7 @@ object:
   metadata: {name: web, namespace: shop, labels: {dns: managed}}
 http:
   - {request: DELETE https://dns.example.com/v1/records/shop/web, status: 204}
+  - {request: GET https://dns.example.com/v1/records/, status: 200}
 attempts:
   - calls: [DELETE https://dns.example.com/v1/records/shop/web]
     outcome: done
@@ -18,11 +19,12 @@ object:
 http:
   - {request: DELETE *, status: 202}
   - {request: DELETE *, status: 404}
+  - {request: GET https://dns.example.com/v1/records/, status: 200}
 attempts:
   - {outcome: wait, reason: being removed}
   - {outcome: done}
 ---
-name: retries an outage, and stalls on a refusal
+name: retries an outage, and stalls on a refusal or a wrong path
 object:
   apiVersion: v1
   kind: Service
@@ -31,7 +33,10 @@ http:
   - {request: DELETE *, error: connection refused}
   - {request: DELETE *, status: 503}
   - {request: DELETE *, status: 403, body: the token is read-only}
+  - {request: DELETE *, status: 404}
+  - {request: GET *, status: 404}
 attempts:
   - {outcome: retry, reason: connection refused}
   - {outcome: retry, reason: answered 503}
   - {outcome: stalled, reason: the token is read-only}
+  - {outcome: stalled, reason: answered 404}

@@ -31,11 +31,22 @@ impl Plugin for Cleanup {
         let response = request.send()?;
         match response.status {
             202 => Ok(Outcome::wait(POLL, "the record is being removed")),
+            200..=299 => Ok(Outcome::done()),
             // A cleanup can run twice, so a record that is already gone is success.
-            200..=299 | 404 => Ok(Outcome::done()),
+            404 => confirm_not_found(&config.url),
             _ => Err(Error::unexpected(&request, &response)),
         }
     }
 }
 
 plugin!(Cleanup);
+
+/// A misspelt URL answers 404 too, so believe one only if the list of records is there.
+fn confirm_not_found(records: &BaseUrl) -> Result<Outcome> {
+    let request = Request::get(records.join("/"));
+    let response = request.send()?;
+    if !response.is_success() {
+        return Err(Error::unexpected(&request, &response));
+    }
+    Ok(Outcome::done())
+}
