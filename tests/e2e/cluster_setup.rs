@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
-use epilogue_tests::{Kind, Scene, until};
+use epilogue_tests::{Host, Kind, Scene, until};
 use serde_json::{Value, json};
+
+use crate::install::admin::{Admin, manifests, run};
 
 pub const CRDS: Kind = Kind {
     api_version: "apiextensions.k8s.io/v1",
@@ -111,4 +113,14 @@ pub async fn grant(scene: &Scene, user: &str, namespace: &str, rules: Value) {
         };
         until("the Role is in force", async || (ask().await["status"]["allowed"] == allowed).then_some(())).await;
     }
+}
+
+/// A host that is ready, and has only the RBAC that `manifests rbac` prints for the scene's rules.
+pub async fn confined_host(scene: &Scene) -> Host {
+    let (admin, home) = (Admin::of_shared_cluster().await, &scene.host_namespace);
+    let rbac = manifests(&format!("rbac --host-namespace {home} --name {home}"), &scene.plugin_dir);
+    admin.apply(&run(rbac, "").await).await;
+    let host = Host::spawn(&mut admin.confined_host(home, &scene.plugin_dir).await);
+    host.ready().await;
+    host
 }

@@ -36,12 +36,11 @@ async fn no_finalizer_is_added_before_the_ledger_lists_it() {
 
 #[tokio::test]
 async fn whatever_becomes_of_a_rule_while_the_host_is_down_its_objects_are_listed_as_orphans() {
-    let changes: [fn(&Scene); 5] = [
+    let changes: [fn(&Scene); 4] = [
         |scene| scene.remove("main.yaml"),
         |scene| scene.write("main.yaml", scene.rule("renamed", json!({}))),
         |scene| scene.write_rule("main", json!({"match": [scene.entry(json!({"kind": "Secret"}))]})),
         |scene| scene.write_rule("main", json!({"match": [scene.entry(json!({"namespaces": ["elsewhere"]}))]})),
-        |scene| scene.write("main.yaml", "spec: [half"),
     ];
     let check = async |change: fn(&Scene)| {
         let scene = Scene::new().await;
@@ -61,11 +60,7 @@ async fn whatever_becomes_of_a_rule_while_the_host_is_down_its_objects_are_liste
         }
         host.exports("epilogue_orphaned_objects{rule=\"main\"}", |count| count == 3.0).await;
         scene.epilogue("status").await.says(1, &["Orphaned finalizers:", "main epilogue.dev/main 1 2"]);
-        let is_a_slip = host.metric("epilogue_load_faults").await > Some(0.0);
-        scene
-            .epilogue("status")
-            .await
-            .says(1, &[if is_a_slip { "Next: epilogue plan" } else { "Next: epilogue release --rule main --orphans" }]);
+        scene.epilogue("status").await.says(1, &["Next: epilogue release --rule main --orphans"]);
         scene.patch("after", json!({"metadata": {"annotations": {"skip.epilogue.dev/main": "obsolete"}}})).await;
         scene.gone("after").await;
         assert!(!scene.backend.lines().iter().any(|line| line.contains("/main/")));

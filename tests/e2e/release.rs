@@ -198,6 +198,7 @@ async fn deleting_spares_a_deletion_that_begins_after_its_first_list() {
     let slow = gate.clone();
     scene.proxy.inject(move |request| request.body.contains("LetGo").then(|| Fault::Delay(slow.clone())));
     let mut release = scene.command("release --rule main --deleting --yes");
+    scene.proxy.hide_other_scenes(&scene.namespace);
     release.env("KUBECONFIG", scene.proxied_kubeconfig());
     let meanwhile = async {
         scene.proxy.saw(1, "POST", &format!("{}/events", scene.host_namespace)).await;
@@ -206,4 +207,35 @@ async fn deleting_spares_a_deletion_that_begins_after_its_first_list() {
     };
     tokio::join!(Ran::from(release), meanwhile).0.says(0, &["Released 1 object"]);
     scene.held("later", "retrying", "503").await;
+}
+
+#[tokio::test]
+async fn the_uninstall_hook_refuses_while_helm_would_delete_a_protected_object() {
+    let scene = Scene::new().await;
+    scene.write_rule("main", json!({}));
+    let _host = scene.start().await;
+    let of = |release: &str| json!({"meta.helm.sh/release-name": release, "meta.helm.sh/release-namespace": scene.namespace});
+    let app = scene.protected("app", json!({"metadata": {"annotations": of("shop")}})).await;
+    let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "app", "uid": app["metadata"]["uid"]});
+    scene.protected("dependent", json!({"metadata": {"ownerReferences": [owner]}})).await;
+    let mut kept = of("shop");
+    kept["helm.sh/resource-policy"] = json!("keep");
+    let own = json!({"app.kubernetes.io/name": "epilogue", "app.kubernetes.io/instance": "shop"});
+    scene.protected("kept", json!({"metadata": {"annotations": kept}})).await;
+    scene.protected("ours", json!({"metadata": {"annotations": of("shop"), "labels": own}})).await;
+    scene.protected("elsewhere", json!({"metadata": {"annotations": of("other")}})).await;
+
+    let hook =
+        format!("release --all --yes --wait=1m --helm-release={}/shop --helm-own-name=epilogue", scene.namespace);
+    scene
+        .epilogue(&hook)
+        .await
+        .says(1, &["configmap/app -n", "configmap/dependent -n", "Helm deletes 2 protected objects"]);
+    assert!(scene.list().await.iter().all(|object| finalizers(object) == [OURS]));
+    scene.protected("still-adding", json!({})).await;
+    for name in ["dependent", "app"] {
+        scene.delete(name).await;
+    }
+    scene.epilogue(&hook).await.says(0, &["Released 4 objects (0 deleting)"]);
+    assert_eq!(scene.backend.lines().len(), 2);
 }

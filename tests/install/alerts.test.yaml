@@ -108,3 +108,63 @@ tests:
             exp_annotations:
               summary: Epilogue cannot watch v1/Service.
               description: Its objects are neither protected nor cleaned. `epilogue status` says why.
+
+  - name: failures that last alert, with their cause
+    interval: 1m
+    input_series:
+      - series: epilogue_failing_objects{job="epilogue",namespace="e",pod="a",rule="dns",cause="protect"}
+        values: 2x2 0 2x10
+    alert_rule_test:
+      - {alertname: EpilogueObjectsFailing, eval_time: 8m}
+      - alertname: EpilogueObjectsFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: e, rule: dns, cause: protect}
+            exp_annotations:
+              summary: The host fails for objects of rule dns, at the step protect.
+              description: They may be unprotected or stuck. `epilogue status` has the error and examples.
+
+  - name: a ledger that nobody can write alerts
+    interval: 1m
+    input_series:
+      - series: epilogue_ledger_up{job="epilogue",namespace="e",pod="a"}
+        values: 1 0x15
+    alert_rule_test:
+      - {alertname: EpilogueLedgerFailing, eval_time: 10m}
+      - alertname: EpilogueLedgerFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: e}
+            exp_annotations:
+              summary: No host can write the ledger.
+              description: New rules protect nothing, and brakes admit nothing. `epilogue status` says why.
+
+  - name: a rule without room alerts
+    interval: 1m
+    input_series:
+      - series: epilogue_oversized_rules{job="epilogue",namespace="e",pod="a"}
+        values: 0 1x15
+    alert_rule_test:
+      - {alertname: EpilogueLedgerFull, eval_time: 10m}
+      - alertname: EpilogueLedgerFull
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: e}
+            exp_annotations:
+              summary: The ledger has no room for a rule.
+              description: That rule is not in force as it is written. `epilogue status` names it.
+
+  - name: a forgotten pause alerts
+    interval: 1m
+    input_series:
+      - series: epilogue_rule_paused{job="epilogue",namespace="e",pod="a",rule="dns"}
+        values: 1x70
+    alert_rule_test:
+      - {alertname: EpilogueRulePaused, eval_time: 59m}
+      - alertname: EpilogueRulePaused
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: e, rule: dns}
+            exp_annotations:
+              summary: Rule dns has been paused for an hour.
+              description: Its deletions wait until someone runs `epilogue resume`.

@@ -66,6 +66,20 @@ impl Scene {
         .await
     }
 
+    /// Waits until `epilogue status` has a problem with this text, and checks that it then exits 1.
+    pub async fn problem(&self, text: &str) -> Value {
+        let has_it = |status: &Value| {
+            status["problems"].as_array().unwrap().iter().any(|one| one.as_str().unwrap().contains(text))
+        };
+        let status = self.status(text, has_it).await;
+        assert_eq!(status["needsAPerson"], true);
+        status
+    }
+
+    pub async fn all_is_well(&self) {
+        self.status("that all is well", |status| status["needsAPerson"] == false).await;
+    }
+
     pub fn ledger_path(&self) -> String {
         format!("/api/v1/namespaces/{}/configmaps/epilogue-ledger", self.host_namespace)
     }

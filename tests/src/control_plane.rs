@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::Api;
@@ -135,6 +136,29 @@ impl ControlPlane {
         let server = Server::start(&find(program)?, &arguments, &self.log(program));
         self.servers.push((program, arguments, server));
         self.wait_until_ready().await
+    }
+
+    /// Copies etcd's data, runs `meanwhile`, and puts the copy back while the API server is down.
+    pub async fn restore_etcd_after(&mut self, meanwhile: impl Future<Output = ()>) -> Result<()> {
+        let (data, backup) = (self.scratch.path.join("etcd"), self.scratch.path.join("etcd-backup"));
+        let index = self.servers.iter().position(|(program, ..)| *program == "etcd").context("no etcd")?;
+        let (program, arguments, server) = self.servers.remove(index);
+        let (path, log) = (find(program)?, self.log(program));
+        server.signal(Signal::STOP)?;
+        ensure!(std::process::Command::new("cp").arg("-a").args([&data, &backup]).status()?.success(), "cannot copy");
+        server.signal(Signal::CONT)?;
+        meanwhile.await;
+        let mut restored = None;
+        let restore = async {
+            drop(server);
+            fs::remove_dir_all(&data)?;
+            fs::rename(&backup, &data)?;
+            restored = Some(Server::start(&path, &arguments, &log));
+            Ok(())
+        };
+        self.restart_api_server_after(restore, &[]).await?;
+        self.servers.extend(restored.map(|server| (program, arguments, server)));
+        Ok(())
     }
 
     pub fn servers(&self) -> impl Iterator<Item = &Server> {

@@ -10,6 +10,7 @@ mod process;
 mod proxy;
 mod scene;
 mod wait;
+mod webhook;
 
 pub use api::{Api, CLAIM, CONFIG_MAP, DEPLOYMENT, Kind, NAMESPACE, POD, SECRET, SERVICE};
 pub use backend::{Backend, Received, Reply};
@@ -19,5 +20,6 @@ pub use control_plane::{ControlPlane, find};
 pub use host::Host;
 pub use process::Server;
 pub use proxy::{Fault, Proxy};
-pub use scene::{HOLD, OURS, Scene, finalizers};
+pub use scene::{HOLD, OURS, Scene, finalizers, labelled};
 pub use wait::{Gate, until};
+pub use webhook::DEAD_WEBHOOK;

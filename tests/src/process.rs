@@ -6,6 +6,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use rustix::process::{Pid, Signal, kill_process};
+
 /// A shell that runs a script once its stdin closes, which a drop, a crash and a kill all cause.
 /// Statics are never dropped, so a destructor would not do for the shared control plane.
 pub struct OnExit(Child);
@@ -42,9 +44,12 @@ impl Server {
         Self { pid: pid.trim().parse().unwrap(), _supervisor: supervisor }
     }
 
+    pub fn signal(&self, signal: Signal) -> rustix::io::Result<()> {
+        kill_process(Pid::from_raw(self.pid as i32).unwrap(), signal)
+    }
+
     pub fn is_running(&self) -> bool {
-        rustix::process::Pid::from_raw(self.pid as i32)
-            .is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
+        Pid::from_raw(self.pid as i32).is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
     }
 }
 

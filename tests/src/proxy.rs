@@ -70,7 +70,7 @@ impl Proxy {
         proxy
     }
 
-    pub(crate) fn hide_other_scenes(&self, namespace: &str) {
+    pub fn hide_other_scenes(&self, namespace: &str) {
         self.scene.get_or_init(|| namespace.to_owned());
     }
 
@@ -152,9 +152,9 @@ async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
             Body::from_stream(chunks.chain(silence.flatten_stream()))
         }),
         Ok(response) if let Some(own) = proxy.scene.get().filter(|_| received.path.contains("limit=")) => {
-            let (mut head, body) = response.into_parts();
-            head.headers.remove("content-length");
-            Response::from_parts(head, only_of_scene(&body.collect_bytes().await.unwrap_or_default(), own).into())
+            let status = response.status();
+            let page = only_of_scene(&response.into_body().collect_bytes().await.unwrap_or_default(), own);
+            Response::builder().status(status).body(page.into()).unwrap()
         }
         Ok(response) if !matches!(fault, Some(Fault::LoseReply)) => response.map(Body::new),
         _ => refusal(502),

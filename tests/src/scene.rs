@@ -27,6 +27,11 @@ pub struct Scene {
     folder: TempDir,
 }
 
+/// An object that [`Scene::labelled`] selects.
+pub fn labelled() -> Value {
+    json!({"metadata": {"labels": {"clean": "yes"}}})
+}
+
 pub fn finalizers(object: &Value) -> Vec<&str> {
     object["metadata"]["finalizers"].as_array().into_iter().flatten().map(|name| name.as_str().unwrap()).collect()
 }
@@ -85,6 +90,11 @@ impl Scene {
         }
         overlay(&mut entry, changes);
         entry
+    }
+
+    /// A rule's `match` for the targets that are labelled `clean=yes`.
+    pub fn labelled(&self) -> Value {
+        json!([self.entry(json!({"labelSelector": "clean=yes"}))])
     }
 
     /// A grant for the whole backend.

@@ -103,8 +103,8 @@ async fn a_host_works_but_is_not_ready_while_a_plugin_loads_and_a_failure_is_rep
     scene.write_rule("large", json!({"plugin": "large", "config": {}}));
     scene.write_rule("main", json!({}));
     let host = Host::spawn(&mut scene.host_command());
-    assert_eq!(finalizers(&scene.doomed("a").await), [OURS]);
-    scene.gone("a").await;
+    assert_eq!(finalizers(&scene.doomed("a").await), ["epilogue.dev/large", OURS]);
+    scene.has_finalizers("a", &["epilogue.dev/large"]).await;
     assert_eq!(host.probe("/readyz").await, 503);
 
     scene.write("large.wasm", &endless()[..2 << 20]);

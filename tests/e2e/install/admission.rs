@@ -204,3 +204,20 @@ async fn a_create_straight_after_its_crd_is_not_refused() {
     until("the policy adds to the new kind", async || gated.given(kind, &scene.namespace, object.clone()).await.pop())
         .await;
 }
+
+#[tokio::test]
+async fn the_policy_finds_the_hosts_namespaces_where_a_large_ledger_keeps_them() {
+    let gated = Gated::new().await;
+    let scene = &gated.scene;
+    scene.write_rule("main", json!({"match": [{"apiVersion": "v1", "kind": "ConfigMap", "labelSelector": format!("of={}", scene.namespace)}]}));
+    drop(gated.install().await);
+    let object = || json!({"metadata": {"labels": {"of": scene.namespace}}});
+    let ledger = format!("{}-{}", scene.ledger_path(), scene.namespace);
+    let term =
+        scene.api.get(&ledger).await.unwrap()["data"]["adding.main"].as_str().unwrap().replace(";^.*$;", ";^.*$,^@$;");
+    for (within, adds) in [("elsewhere", false), (scene.namespace.as_str(), true)] {
+        let data = json!({"data": {"adding.main": term, "within": format!("^$|^({within})$")}});
+        scene.api.call("PATCH", &ledger, Some(&data)).await.unwrap();
+        gated.until_adding(object(), adds).await;
+    }
+}

@@ -26,6 +26,7 @@ fn services() -> impl FnMut(&Received) -> Reply + Send + 'static {
         let reply = |status, body: Value| Reply::status(status).body(body.to_string());
         let path: Vec<_> = request.path.split(['/', '?']).skip(1).collect();
         match (request.method.as_str(), &path[..]) {
+            ("GET", ["v1", "records"]) => Reply::status(200),
             ("GET", ["v1", "records", ..]) => Reply::status(404),
             ("GET", ["api", "all-instances"]) => {
                 let node = json!({"Key": {"Hostname": "db-mysql-0.mysql.shop", "Port": 3306}, "SuggestedClusterAlias": "db.shop"});

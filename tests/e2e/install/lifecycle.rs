@@ -6,7 +6,7 @@ use epilogue_tests::{Backend, Build, Gate, Reply, finalizers, repository_file, u
 use serde_json::{Value, json};
 use tokio::net::UdpSocket;
 
-use super::admin::{Admin, documents, run, text};
+use super::admin::{Admin, attempt, documents, run, text};
 use super::pod::{Pod, image, podman};
 use super::registry::{PASSWORD, Registry};
 
@@ -46,18 +46,23 @@ async fn upgrade(admin: &Admin, values: &Value) -> Value {
 }
 
 /// Plays the Job controller for the hook, and returns what that printed.
-async fn uninstall(admin: &Admin) -> String {
-    let hook = async {
-        let job = admin.wait(HOOK, "exists", |_| true).await;
-        let printed = Pod::prepare(admin, &job["spec"]["template"]["spec"]).await.run_to_end().await.unwrap();
-        let conditions = ["SuccessCriteriaMet", "Complete"].map(|name| json!({"type": name, "status": "True"}));
-        let time = &job["metadata"]["creationTimestamp"];
-        let status =
-            json!({"status": {"succeeded": 1, "startTime": time, "completionTime": time, "conditions": conditions}});
-        admin.api.call("PATCH", &format!("{HOOK}/status"), Some(&status)).await.unwrap();
-        printed
+async fn run_hook(admin: &Admin) -> Result<String, String> {
+    let job = admin.wait(HOOK, "exists", |_| true).await;
+    let printed = Pod::prepare(admin, &job["spec"]["template"]["spec"]).await.run_to_end().await;
+    let conditions = |names: [&str; 2]| names.map(|name| json!({"type": name, "status": "True"}));
+    let time = &job["metadata"]["creationTimestamp"];
+    let status = match printed {
+        Ok(_) => {
+            json!({"succeeded": 1, "startTime": time, "completionTime": time, "conditions": conditions(["SuccessCriteriaMet", "Complete"])})
+        }
+        Err(_) => json!({"failed": 2, "startTime": time, "conditions": conditions(["FailureTarget", "Failed"])}),
     };
-    tokio::join!(admin.run("helm uninstall epilogue -n epilogue"), hook).1
+    admin.api.call("PATCH", &format!("{HOOK}/status"), Some(&json!({"status": status}))).await.unwrap();
+    printed
+}
+
+async fn uninstall(admin: &Admin) -> String {
+    tokio::join!(admin.run("helm uninstall epilogue -n epilogue"), run_hook(admin)).1.unwrap()
 }
 
 async fn create(admin: &Admin, collection: &str, name: &str) -> Value {
@@ -272,4 +277,40 @@ async fn the_image_is_small_and_not_root_and_has_the_plugins_and_roots() {
         text(&facts["RepoTags"][0]),
         facts["Size"]
     );
+}
+
+#[tokio::test]
+#[ignore = "needs helm and podman: make test-install"]
+async fn an_application_with_epilogue_as_a_dependency_cannot_be_uninstalled_past_its_cleanup() {
+    let (admin, backend) = (new_cluster().await, Backend::start().await);
+    let chart = admin.folder.path().join("app");
+    fs::create_dir_all(chart.join("templates")).unwrap();
+    fs::create_dir(chart.join("charts")).unwrap();
+    admin.run(&format!("cp -R deploy/chart {}/charts/epilogue", chart.display())).await;
+    let metadata = json!({"name": "web", "namespace": "shop", "labels": {"dns": "managed"}});
+    let service =
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": [{"port": 80}]}});
+    let mut values = values(&backend);
+    values["fullnameOverride"] = json!("epilogue");
+    for (file, content) in [
+        ("Chart.yaml", json!({"apiVersion": "v2", "name": "app", "version": "1.0.0"})),
+        ("values.yaml", json!({"epilogue": values})),
+        ("templates/service.yaml", service),
+    ] {
+        fs::write(chart.join(file), content.to_string()).unwrap();
+    }
+    admin.run(&format!("helm install app {} -n epilogue", chart.display())).await;
+    let pod = Pod::prepare(&admin, &admin.api.get(DEPLOYMENT).await.unwrap()["spec"]["template"]["spec"]).await;
+    let (_host, web) = (pod.start().await, format!("{SERVICES}/web"));
+    admin.wait(&web, "is protected", |object| finalizers(object) == [DNS_RECORD]).await;
+
+    let (helm, hook) = tokio::join!(attempt(admin.command("helm uninstall app -n epilogue"), ""), run_hook(&admin));
+    assert!(helm.is_err() && hook.as_ref().unwrap_err().contains("service/web -n shop would be deleted"), "{hook:?}");
+    assert_eq!(finalizers(&admin.api.get(&web).await.unwrap()), [DNS_RECORD]);
+
+    // As the docs say. Helm would replace the failed Job, which the test must not take for the new one.
+    admin.run("kubectl delete service web -n shop").await;
+    admin.run("kubectl delete job epilogue-uninstall -n epilogue").await;
+    tokio::join!(admin.run("helm uninstall app -n epilogue"), run_hook(&admin)).1.unwrap();
+    assert_eq!(backend.lines(), ["DELETE /v1/records/shop/web"]);
 }

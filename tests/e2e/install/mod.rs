@@ -1,6 +1,6 @@
 //! Running in a cluster: manifests, the chart, the image and OCI plugins.
 
-mod admin;
+pub mod admin;
 mod admission;
 mod chart;
 mod examples;

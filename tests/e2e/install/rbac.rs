@@ -100,8 +100,7 @@ async fn status_names_each_missing_permission_until_it_is_given() {
 
     admin.apply(&run(rbac(), "").await).await;
     host.logs("no permission is missing any more").await;
-    until("status is content", async || attempt(admin.command(&format!("epilogue status {flags}")), "").await.ok())
-        .await;
+    scene.all_is_well().await;
 }
 
 #[tokio::test]
@@ -122,7 +121,9 @@ async fn narrow_leaves_only_the_watch_beyond_a_rules_namespaces() {
         spec("v1 Pod", json!({"kubernetes": [{"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create"]}]}));
     rule["match"][0]["namespaces"] = json!(["shop"]);
     let expected = [
+        "cluster get apiextensions.k8s.io/customresourcedefinitions",
         "cluster list /pods",
+        "cluster list apiextensions.k8s.io/customresourcedefinitions",
         "cluster watch /pods",
         "shop create batch/jobs",
         "shop create events.k8s.io/events",

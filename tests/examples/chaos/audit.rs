@@ -1,7 +1,8 @@
-//! Holds the backend's record against the API server's history. It asks the hosts nothing.
+//! Holds the backend's record against the API server's history. Of the hosts it knows only what `status` said.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
 use epilogue_tests::{ControlPlane, HOLD, OURS, Scene, finalizers};
@@ -18,6 +19,7 @@ pub struct Version {
     /// It left the cluster at this revision. The other fields are as they were just before.
     is_gone: bool,
     has_ours: bool,
+    is_selected: bool,
     foreign: Vec<String>,
     intent: String,
 }
@@ -34,6 +36,7 @@ pub struct Findings {
     live: BTreeSet<String>,
     foreign: BTreeSet<String>,
     stuck: BTreeSet<String>,
+    unnoticed: BTreeSet<String>,
 }
 
 /// Every version of every object, by UID. Without its cache, the API server replays them from etcd.
@@ -58,13 +61,15 @@ pub async fn history(plane: &mut ControlPlane, scene: &Scene, from: u64) -> Resu
             is_deleting: metadata["deletionTimestamp"].is_string(),
             is_gone: event["type"] == "DELETED",
             has_ours: !ours.is_empty(),
+            is_selected: metadata["labels"]["managed"] == "yes",
             intent: metadata["annotations"][INTENT].as_str().unwrap_or_default().to_owned(),
             foreign,
         });
     }
 }
 
-pub fn audit(history: BTreeMap<String, Vec<Version>>, calls: &[Call]) -> Findings {
+/// `quiet` has the spans of revisions by the end of which `epilogue status` should have noticed, and exited 0.
+pub fn audit(history: BTreeMap<String, Vec<Version>>, calls: &[Call], quiet: &[RangeInclusive<u64>]) -> Findings {
     let mut found = Findings {
         objects: history.len(),
         failed_calls: calls.iter().filter(|call| !call.cleaned).count(),
@@ -88,7 +93,17 @@ pub fn audit(history: BTreeMap<String, Vec<Version>>, calls: &[Call]) -> Finding
             if !before.has_ours && added.has_ours && !added.is_deleting && gone.is_gone && !gone.is_deleting);
         found.overtaken += usize::from(lost_the_race);
         let has_come_back = versions.windows(2).any(|pair| pair[0].foreign.len() < pair[1].foreign.len());
+        let went_unnoticed = |span: &RangeInclusive<u64>| {
+            let Some(first) = versions.iter().rposition(|version| version.revision <= *span.start()) else {
+                return false;
+            };
+            let during = || versions[first..].iter().take_while(|version| version.revision <= *span.end());
+            // An object for which the backend keeps failing is not stuck: it says so, and is being worked on.
+            let is_being_tried = calls.iter().any(|call| !call.cleaned && span.contains(&call.revision));
+            during().all(Version::is_unprotected) || (during().all(Version::is_held) && !is_being_tried)
+        };
         for (violations, is_violated) in [
+            (&mut found.unnoticed, quiet.iter().any(went_unnoticed)),
             (&mut found.leaked, is_leaked && !lost_the_race),
             (&mut found.live, calls.iter().any(|call| call.revision < deleted)),
             (&mut found.foreign, has_come_back || !versions.iter().all(Version::is_as_meant)),
@@ -103,6 +118,14 @@ pub fn audit(history: BTreeMap<String, Vec<Version>>, calls: &[Call]) -> Finding
 }
 
 impl Version {
+    fn is_unprotected(&self) -> bool {
+        self.is_selected && !self.has_ours && !self.is_deleting && !self.is_gone
+    }
+
+    fn is_held(&self) -> bool {
+        self.has_ours && self.is_deleting && !self.is_gone
+    }
+
     fn is_as_meant(&self) -> bool {
         match self.intent.as_str() {
             "keep" => self.foreign == [HOLD] && !self.is_gone,
@@ -113,12 +136,13 @@ impl Version {
 }
 
 impl Findings {
-    pub fn violations(&self) -> [(&str, &BTreeSet<String>); 4] {
+    pub fn violations(&self) -> [(&str, &BTreeSet<String>); 5] {
         [
             ("released without cleanup", &self.leaked),
             ("cleaned while live", &self.live),
             ("with foreign finalizers changed", &self.foreign),
             ("stuck at the end", &self.stuck),
+            ("unprotected or stuck for 30 s while status exited 0", &self.unnoticed),
         ]
     }
 }

@@ -8,10 +8,13 @@ use rustix::process::Signal;
 use serde_json::json;
 use tokio::time::sleep;
 
+use crate::observer::NOTICE;
 use crate::outside::{Mood, Outside};
 
 /// Longer than the lease, so that the standby takes over.
 const OUTAGE: Duration = Duration::from_secs(17);
+/// Long enough that `status` has to notice.
+const LONG: Duration = NOTICE.saturating_add(Duration::from_secs(8));
 const SHORT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, Copy)]
@@ -24,6 +27,10 @@ pub enum Strike {
     LoseReplies,
     SwapPlugin,
     BreakBackend,
+    DeadWebhook,
+    QuietWatch,
+    RestartWithTypo,
+    PauseAmidRestlessFile,
 }
 
 pub fn schedule(seed: u64, rounds: usize) -> Vec<Strike> {
@@ -37,6 +44,10 @@ pub fn schedule(seed: u64, rounds: usize) -> Vec<Strike> {
         LoseReplies,
         SwapPlugin,
         BreakBackend,
+        DeadWebhook,
+        QuietWatch,
+        RestartWithTypo,
+        PauseAmidRestlessFile,
     ];
     let mut schedule = all.repeat(rounds);
     fastrand::Rng::with_seed(seed).shuffle(&mut schedule);
@@ -47,6 +58,7 @@ impl Strike {
     pub fn usual_length(&self) -> Duration {
         match self {
             Self::KillLeader | Self::StopAndContinueLeader | Self::StallLeadersNetwork => OUTAGE + 2 * SHORT,
+            Self::DeadWebhook | Self::QuietWatch | Self::RestartWithTypo => LONG + 2 * SHORT,
             _ => 4 * SHORT,
         }
     }
@@ -146,6 +158,35 @@ impl<'a> Stage<'a> {
                 self.swaps += 1;
                 self.scene.write("cleaner.wasm", [plugin, vec![0, 2, 1, b'a' + self.swaps % 2]].concat());
                 host.exports("epilogue_load_faults", |faults| faults == 0.0).await;
+            }
+            Strike::DeadWebhook => {
+                self.scene.install_dead_webhook(&self.scene.namespace).await;
+                sleep(LONG).await;
+                self.scene.remove_dead_webhook(&self.scene.namespace).await;
+            }
+            Strike::QuietWatch => {
+                network.mute();
+                sleep(LONG).await;
+            }
+            Strike::RestartWithTypo => {
+                crate::write_rule(self.scene, self.outside, json!({"retyr": {}}));
+                // The standby first, so that it does not take over with the last good version.
+                for index in [1 - leader, leader] {
+                    self.replicas[index].0.terminate();
+                    self.replicas[index].0.exit().await;
+                    self.replicas[index] = self.scene.replica().await;
+                }
+                sleep(LONG).await;
+                crate::write_rule(self.scene, self.outside, json!({}));
+            }
+            Strike::PauseAmidRestlessFile => {
+                self.scene.epilogue("pause --all").await.says(0, &[]);
+                for serial in 0..200 {
+                    self.scene.write("restless.json", json!({"serial": serial}).to_string());
+                    sleep(Duration::from_millis(20)).await;
+                }
+                self.scene.remove("restless.json");
+                self.scene.epilogue("resume --all").await.says(0, &[]);
             }
             Strike::BreakBackend => {
                 for mood in [Mood::Failing, Mood::Hanging, Mood::Forgetful] {

@@ -4,6 +4,7 @@
 
 mod audit;
 mod faults;
+mod observer;
 mod outside;
 mod sabotage;
 mod workload;
@@ -17,6 +18,7 @@ use epilogue_tests::{ControlPlane, Scene};
 use serde_json::{Value, json};
 
 use faults::Stage;
+use observer::Observer;
 use outside::Outside;
 use workload::Workload;
 
@@ -51,12 +53,19 @@ async fn main() -> Result<ExitCode> {
     let mut stage = Stage::set(plane, &scene, &outside).await;
 
     let workload = Workload::new(&scene, options.seed);
-    if options.sabotage {
-        sabotage::run(&stage, &workload).await;
-    } else {
+    let observer = Observer::default();
+    let run = async {
+        if options.sabotage {
+            sabotage::run(&stage, &workload).await;
+            return Ok(());
+        }
         let schedule = faults::schedule(options.seed, options.rounds);
         let length = schedule.iter().map(faults::Strike::usual_length).sum();
-        workload.run_during(stage.strike_all(schedule), options.objects, length).await?;
+        workload.run_during(stage.strike_all(schedule), options.objects, length).await
+    };
+    tokio::select! {
+        ran = run => ran?,
+        never = observer.run(&scene, &outside) => match never {},
     }
     workload.delete_everything().await?;
     // It waits for as long as objects keep going.
@@ -70,14 +79,23 @@ async fn main() -> Result<ExitCode> {
     }
 
     let mut plane = stage.stop_hosts();
-    let findings = audit::audit(audit::history(&mut plane, &scene, first_revision).await?, &outside.calls());
+    let findings = audit::audit(
+        audit::history(&mut plane, &scene, first_revision).await?,
+        &outside.calls(),
+        &observer.quiet_spans(),
+    );
     println!("seed {}, {} s\n{findings}", options.seed, started.elapsed().as_secs());
+    let (runs, content) = observer.runs();
+    println!("{runs:>6} runs of `epilogue status`, of which {content} exited 0");
     let counts = findings.violations().map(|(_, uids)| uids.len());
     let (passed, verdict) = match options.sabotage {
         true => (!counts.contains(&0), "the audit finds every kind of violation"),
         // A run in which few objects ever got the finalizer proves nothing.
         false => (
-            counts == [0; 4] && findings.objects >= options.objects && findings.cleaned * 3 >= findings.objects,
+            counts == [0; 5]
+                && content > 0
+                && findings.objects >= options.objects
+                && findings.cleaned * 3 >= findings.objects,
             "the promises held",
         ),
     };

@@ -4,6 +4,7 @@ use epilogue_tests::{Fault, OURS, finalizers};
 use serde_json::json;
 
 use crate::faults::Stage;
+use crate::observer::NOTICE;
 use crate::outside::Mood;
 use crate::workload::Workload;
 use crate::write_rule;
@@ -38,8 +39,14 @@ pub async fn run(stage: &Stage<'_>, workload: &Workload<'_>) {
             Some(Fault::Rewrite(json!([{"op": "remove", "path": "/metadata/finalizers"}]).to_string()))
         }
         "stuck" => Some(Fault::Refuse(500)),
+        // It keeps that from `status`, too.
+        "epilogue-ledger" if request.method == "PUT" => {
+            Some(Fault::Rewrite(request.body.replace("failures", "hidden")))
+        }
         _ => None,
     });
     workload.delete("robbed").await;
     scene.gone("robbed").await;
+    workload.delete("stuck").await;
+    tokio::time::sleep(NOTICE + NOTICE / 3).await;
 }
