@@ -2,6 +2,7 @@
 //!
 //! A reply is copied into the guest's memory and stays there, so an attempt keeps its share until it ends.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
@@ -32,6 +33,7 @@ pub struct ReplyRoom {
     share: ReplyShare,
     /// From the rule's share, and from the host's budget.
     held: Mutex<Vec<OwnedSemaphorePermit>>,
+    is_waiting: AtomicBool,
 }
 
 pub enum ReadError<E> {
@@ -41,7 +43,12 @@ pub enum ReadError<E> {
 
 impl ReplyRoom {
     pub fn new(share: ReplyShare) -> Self {
-        Self { share, held: Mutex::default() }
+        Self { share, held: Mutex::default(), is_waiting: AtomicBool::new(false) }
+    }
+
+    /// Stays true if the attempt is cut short while it waits.
+    pub fn is_waiting(&self) -> bool {
+        self.is_waiting.load(Ordering::Relaxed)
     }
 
     /// `length` is what the reply says of itself.
@@ -64,9 +71,11 @@ impl ReplyRoom {
             // Attempts that held some room while they waited for more could wait for each other.
             held.clear();
             let mut taken = Vec::new();
+            self.is_waiting.store(true, Ordering::Relaxed);
             for budget in [&self.share.0, &HOST] {
                 taken.extend(budget.clone().acquire_many_owned(need as u32).await);
             }
+            self.is_waiting.store(false, Ordering::Relaxed);
             *held = taken;
         }
         bytes.reserve_exact(need.saturating_sub(bytes.len()));
@@ -118,6 +127,7 @@ mod tests {
         }
         assert_eq!([read(&c, 2 << 20, true), read(&c, FREE_BYTES, false)], [None, Some(Some(FREE_BYTES))]);
         assert_eq!(read(&ReplyRoom::new(ReplyShare::default()), 8 << 20, true), Some(Some(8 << 20)));
+        assert!(c.is_waiting() && !b.is_waiting());
         drop(a);
         assert_eq!([read(&c, 2 << 20, true), read(&c, (8 << 20) + 1, false)], [Some(Some(2 << 20)), Some(None)]);
     }

@@ -70,6 +70,13 @@ async fn a_crd_that_serves_no_version_keeps_its_claim() {
     scene.proxy.saw(2, "GET", "/mice.unserved.example.com").await;
     scene.epilogue("release --all --yes").await.says(1, &["its CRD mice.unserved.example.com exists"]);
     assert_eq!(scene.ledger("anything", |_| true).await["claims"][0]["kind"], "Mouse");
+
+    scene.proxy.inject(|request| request.path.contains("/customresourcedefinitions").then_some(Fault::Refuse(403)));
+    let mut confined = scene.command("release --all --yes");
+    confined.env("KUBECONFIG", scene.proxied_kubeconfig());
+    epilogue_tests::Ran::from(confined).await.says(0, &["warning: passing over", "Mouse"]);
+    assert_eq!(scene.ledger("anything", |_| true).await["claims"][0]["kind"], "Mouse");
+    scene.proxy.heal();
     serve(true).await;
     until("it is served", async || scene.api.get(&scene.path("a")).await).await;
     scene.epilogue("release --all --yes").await.says(0, &["Released 1 object"]);

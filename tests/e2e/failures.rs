@@ -142,9 +142,14 @@ async fn an_object_that_has_waited_15_minutes_for_the_same_reason_needs_a_person
     status["since"] = json!(jiff::Timestamp::now() - jiff::SignedDuration::from_mins(16));
     scene.patch("a", json!({"metadata": {"annotations": {"status.epilogue.dev/main": status.to_string()}}})).await;
 
-    let before = scene.backend.received().len();
     let _host = scene.start().await;
-    scene.backend.requests(before + 2).await;
+    for (reply, state, reason) in [
+        (Reply::status(503), "retrying", "503"),
+        (Reply::status(202).body("queued 2026-01-01T10:00:00Z 3f2a-beef"), "waiting", "3f2a"),
+    ] {
+        scene.backend.always(reply);
+        scene.held("a", state, reason).await;
+    }
     scene.epilogue("status").await.says(1, &["waiting"]);
     scene.epilogue("explain cm/a -n NS").await.says(0, &["waited for the same thing for a long time"]);
     scene.backend.always(Reply::status(202).body("half done"));

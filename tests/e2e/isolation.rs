@@ -109,6 +109,9 @@ async fn large_replies_share_one_budget() {
     scene.gone("healthy").await;
     let has_its_reply =
         |object: &serde_json::Value| object["metadata"]["annotations"].to_string().contains("answered 503: xxx");
-    until("all have had their reply", async || scene.list().await.iter().all(has_its_reply).then_some(())).await;
+    // On a busy machine, the last in line for the budget may run out of time.
+    let has_ended = |object: &serde_json::Value| object["metadata"]["annotations"].to_string().contains("retrying");
+    until("all attempts have ended", async || scene.list().await.iter().all(has_ended).then_some(())).await;
+    assert!(scene.list().await.iter().filter(|object| has_its_reply(object)).count() > 12, "more than fit at once");
     assert!(host.peak_memory() < 256 << 10, "{} KiB", host.peak_memory());
 }

@@ -128,14 +128,18 @@ async fn a_ledger_that_cannot_be_read_is_left_as_it_is() {
         store(&scene, json).await;
         scene.write_rule("main", json!({}));
         scene.create("a", json!({})).await;
+        scene.create("doomed", json!({"metadata": {"finalizers": [OURS]}})).await;
+        scene.delete("doomed").await;
         let host = Host::spawn(&mut scene.host_command());
         host.logs(why).await;
         host.logs("listed").await;
         scene.epilogue("release --all --yes").await.says(1, &[why]);
         assert_eq!(scene.api.get(&scene.ledger_path()).await.unwrap()["data"]["ledger.json"], json);
         assert!(finalizers(&scene.get("a").await).is_empty());
+        assert!(scene.backend.lines().is_empty(), "the ledger may hold a pause");
 
         scene.api.call("DELETE", &scene.ledger_path(), None).await.unwrap();
+        scene.gone("doomed").await;
         until("a is protected", async || finalizers(&scene.get("a").await).contains(&OURS).then_some(())).await;
     }
 }

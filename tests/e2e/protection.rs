@@ -43,6 +43,19 @@ async fn after_a_restart_with_a_broken_rule_the_last_good_match_protects() {
 }
 
 #[tokio::test]
+async fn the_last_good_match_follows_a_renamed_file() {
+    let scene = Scene::new().await;
+    scene.write_rule("main", json!({}));
+    let host = scene.start().await;
+    std::fs::rename(scene.plugin_dir.join("main.yaml"), scene.plugin_dir.join("moved.yaml")).unwrap();
+    scene.ledger("the new name", |ledger| ledger["rules"]["main"]["file"] == "moved.yaml").await;
+    drop(host);
+    scene.write("moved.yaml", "{");
+    let _host = scene.start().await;
+    scene.protected("a", json!({})).await;
+}
+
+#[tokio::test]
 async fn a_rule_that_was_removed_while_the_host_was_down_stays_removed_beside_a_broken_file() {
     let scene = Scene::new().await;
     scene.write_rule("main", json!({}));

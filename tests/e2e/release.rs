@@ -1,9 +1,9 @@
 //! `epilogue release`.
 
-use epilogue_tests::{Fault, Gate, HOLD, OURS, Ran, Reply, Scene, finalizers};
+use epilogue_tests::{Fault, Gate, HOLD, Kind, OURS, Ran, Reply, Scene, finalizers};
 use serde_json::json;
 
-use crate::cluster_setup::{freeze_finalizers, grant};
+use crate::cluster_setup::{CRDS, freeze_finalizers, grant, install_crd, remove_crd};
 
 #[tokio::test]
 async fn one_object_is_only_listed_until_yes_and_recorded_first() {
@@ -238,4 +238,23 @@ async fn the_uninstall_hook_refuses_while_helm_would_delete_a_protected_object()
     }
     scene.epilogue(&hook).await.says(0, &["Released 4 objects (0 deleting)"]);
     assert_eq!(scene.backend.lines().len(), 2);
+}
+
+#[tokio::test]
+async fn the_uninstall_hook_refuses_while_helm_would_delete_the_crd_of_a_protected_object() {
+    let mut scene = Scene::new().await;
+    scene.kind = Kind { api_version: "charted.example.com/v1", kind: "Cart", plural: "carts", namespaced: true };
+    install_crd(&scene).await;
+    let owned = json!({"meta.helm.sh/release-name": "shop", "meta.helm.sh/release-namespace": scene.namespace});
+    let patch = json!([{"op": "add", "path": "/metadata/annotations", "value": owned}]);
+    scene.api.call("PATCH", &scene.path_of(CRDS, "carts.charted.example.com"), Some(&patch)).await.unwrap();
+    scene.write_rule("main", json!({}));
+    let _host = scene.start().await;
+    scene.protected("a", json!({})).await;
+
+    let hook = format!("release --all --yes --helm-release={}/shop", scene.namespace);
+    scene.epilogue(&hook).await.says(1, &["Helm deletes 1 protected object"]);
+    scene.delete("a").await;
+    scene.gone("a").await;
+    remove_crd(&scene).await;
 }

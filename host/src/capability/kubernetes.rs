@@ -245,7 +245,7 @@ impl From<ApiError> for CallError {
         let (kind, status) = match &error {
             ApiError::Refused { code, .. } => (ErrorKind::Api, Some(code.as_u16())),
             ApiError::Gone(_) => (ErrorKind::Api, Some(404)),
-            ApiError::NotServed(_) => (ErrorKind::UnknownKind, None),
+            ApiError::MayBeAbsent | ApiError::NotServed(_) => (ErrorKind::UnknownKind, None),
             ApiError::Unreachable(_) => (ErrorKind::Unavailable, None),
             ApiError::TooLarge(_) => (ErrorKind::TooLarge, None),
         };

@@ -88,6 +88,10 @@ impl Granted {
 
 #[async_trait::async_trait]
 impl Capabilities for Granted {
+    fn is_short_of_room(&self) -> bool {
+        self.room.is_waiting()
+    }
+
     async fn kubernetes(&self, request: KubeRequest) -> Result<String, CallError> {
         self.call(request).await
     }

@@ -27,7 +27,7 @@ pub struct Loader {
     plugins: Plugins,
     site: Site,
     previous: Arc<Catalog>,
-    /// The file in which each rule was last seen, which a rename changes though the rule does not.
+    /// The next [`Catalog::files`].
     files: BTreeMap<String, String>,
 }
 
@@ -98,6 +98,7 @@ impl Loader {
             reserved: Arc::new(reserved),
             faults: report.faults.clone(),
             in_doubt,
+            files: self.files.clone(),
         });
         (self.previous.clone(), report)
     }

@@ -46,6 +46,8 @@ pub struct Catalog {
     pub reserved: Arc<Reserved>,
     pub faults: Vec<Diagnostic>,
     pub in_doubt: InDoubt,
+    /// The file in which each rule was last seen, which a rename changes though the rule does not.
+    pub files: BTreeMap<String, String>,
 }
 
 impl Catalog {

@@ -105,17 +105,14 @@ impl Cluster {
         if let Some(kind) = self.served_in_any_version(name).await? {
             return Ok(Some(kind));
         }
-        let why = match self.definition_of(name).await {
-            Ok(None) => return Ok(None),
-            Ok(Some(crd)) => {
-                format!("its CRD {crd} exists, so it may have objects; serve a version, or delete the CRD")
-            }
-            Err(error) if error.is_forbidden() => {
-                "only `list` and `get` on customresourcedefinitions could show that it has no objects".to_owned()
-            }
-            Err(error) => return Err(error),
-        };
-        Err(ApiError::NotServed(format!("no version of it is served, but {why}")))
+        match self.definition_of(name).await {
+            Ok(None) => Ok(None),
+            Ok(Some(crd)) => Err(ApiError::NotServed(format!(
+                "no version of it is served, but its CRD {crd} exists, so it may have objects; serve a version, or delete the CRD"
+            ))),
+            Err(error) if error.is_forbidden() => Err(ApiError::MayBeAbsent),
+            Err(error) => Err(error),
+        }
     }
 
     /// The name of the kind's CRD, if it has one.

@@ -12,6 +12,10 @@ pub enum ApiError {
     /// Unlike `Gone`, this says nothing about what exists.
     #[error("{0}")]
     NotServed(String),
+    #[error(
+        "no version of it is served, and only `list` and `get` on customresourcedefinitions could show that it has no objects"
+    )]
+    MayBeAbsent,
     #[error("no answer from the API server: {0}")]
     Unreachable(String),
     #[error("the API server's reply is over the limit of {} MiB", .0 >> 20)]

@@ -28,6 +28,8 @@ pub struct LedgerSnapshot {
     pub ledger: Ledger,
     /// False until it has been stored, and while someone has deleted it.
     pub exists: bool,
+    /// Until it has been read once, a pause may be in it.
+    pub was_read: bool,
     /// Whether this host's last try to bring it up to date succeeded.
     pub is_in_order: Option<bool>,
 }
@@ -48,10 +50,11 @@ impl RuleSet {
         };
         let rules: Vec<_> =
             in_force::rules(catalog, &snapshot.ledger, info, oversized).into_iter().map(with_plugin).collect();
+        let is_settled = snapshot.was_read && snapshot.is_in_order.is_some();
         let revisions = |rules: &[Arc<LoadedRule>]| rules.iter().map(|loaded| loaded.revision).collect::<Vec<_>>();
         if catalog.revision == self.catalog.revision
             && recorded == self.recorded
-            && snapshot.is_in_order.is_some() == self.is_settled
+            && is_settled == self.is_settled
             && revisions(&rules) == revisions(&self.rules)
         {
             return None;
@@ -64,7 +67,7 @@ impl RuleSet {
             reserved: Arc::new(reserved),
             recorded,
             catalog: catalog.clone(),
-            is_settled: snapshot.is_in_order.is_some(),
+            is_settled,
         })
     }
 

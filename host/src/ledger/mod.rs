@@ -53,6 +53,9 @@ pub struct RuleRecord {
     pub spec: Map<String, Value>,
     pub standing: Standing,
     pub adding: bool,
+    /// It waits for its plugin after a restart, and had worked before that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub worked_before: bool,
     /// The host knows of the pause. A release that has no pauses never says so.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
@@ -209,7 +212,11 @@ impl RuleRecord {
         let mut rule = Rule::from_spec(name, &self.spec.clone().into(), site).ok()?;
         (rule.standing, rule.origin.file) = (Standing::Lapsed, self.file.clone().unwrap_or_default());
         // The edit that does not load may be meant to stop a release or a retirement.
-        (self.standing.has_worked() && matches!(rule.mode, Mode::Active | Mode::Paused)).then_some(rule)
+        (self.has_worked() && matches!(rule.mode, Mode::Active | Mode::Paused)).then_some(rule)
+    }
+
+    pub fn has_worked(&self) -> bool {
+        self.standing.has_worked() || self.worked_before
     }
 
     pub fn new(rule: &Rule, plugin_digest: Option<&str>, fault: Option<&str>) -> Self {
@@ -219,6 +226,7 @@ impl RuleRecord {
             spec: spec.collect(),
             standing: rule.standing,
             adding: rule.is_adding(),
+            worked_before: false,
             paused: rule.controls.paused,
             file: Some(rule.origin.file.clone()).filter(|file| !file.is_empty()),
             admits: String::new(),

@@ -45,8 +45,11 @@ impl History {
     pub fn restore(&mut self, status: &Status, now: Instant, clock: Timestamp) {
         self.first_try = status.first_try.map(|time| (now, clock.duration_since(time).try_into().unwrap_or_default()));
         self.attempts = status.attempts;
-        self.queued =
-            Duration::from_secs(status.queued_seconds).min(self.first_try.map_or(Duration::ZERO, |(_, time)| time));
+        // A hold is written once, when it begins.
+        let held = matches!(status.state, State::Paused | State::Orphaned)
+            .then(|| clock.duration_since(status.reason_since.unwrap_or(status.since)).try_into().unwrap_or_default());
+        let queued = Duration::from_secs(status.queued_seconds).saturating_add(held.unwrap_or_default());
+        self.queued = queued.min(self.first_try.map_or(Duration::ZERO, |(_, time)| time));
         let value = status.checkpoint.clone().filter(|value| value.len() <= Checkpoint::MAX_BYTES);
         self.checkpoint = value.map(|value| Checkpoint { value, restored: true });
     }

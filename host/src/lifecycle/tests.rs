@@ -198,6 +198,12 @@ fn a_deadline_releases_only_what_this_host_has_tried() {
     assert_eq!(next(&object, &releasing, Some(&restored), now), Step::Attempt);
     restored.note_try(now);
     assert_eq!(next(&object, &releasing, Some(&restored), now), Step::LetGo(LetGoReason::Deadline(hour)));
+
+    let mut paused: Status = serde_json::from_value(status("u")).unwrap();
+    (paused.state, paused.reason_since) = (State::Paused, paused.first_try.map(|time| time + hour / 2));
+    restored.restore(&paused, now, jiff::Timestamp::now());
+    assert_eq!(next(&object, &releasing, Some(&restored), now), Step::Attempt);
+    assert_eq!(next(&object, &releasing, Some(&restored), now + hour / 2), Step::LetGo(LetGoReason::Deadline(hour)));
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub struct Progress {
     plan: String,
     pub step: usize,
     pub polling: bool,
-    /// While polling, the attempt that sends the request again.
+    /// While the backend works on it, the attempt that sends the request with a new key.
     resend_at: u32,
     resends: u32,
     /// Why the request failed when it was last sent again.
@@ -76,18 +76,24 @@ impl Progress {
     }
 
     /// The request did not finish its step. A backend that replays by key would answer the same for ever.
-    pub fn note_unfinished(&mut self, status: u16) {
+    pub fn note_unfinished(&mut self, target: &Target, step: &Step, status: u16) {
         self.in_doubt = matches!(status, 502 | 504) && !self.in_doubt;
-        if !self.in_doubt {
+        if status != 202 {
+            self.resend_at = 0;
+        } else if self.resend_at == 0 {
+            self.schedule_resend(target, step);
+        }
+        // The result of accepted work is unknown too, and a new key would start it a second time.
+        if !self.in_doubt && status != 202 {
             self.keys[self.step] = None;
         }
     }
 
     /// Work that the backend accepted can fail in the background, and only a new request starts it again.
     pub fn begin_resend_if_due(&mut self, target: &Target) -> bool {
-        let is_due = self.polling && (target.retry_requested() || target.attempt() >= self.resend_at);
+        let is_due = self.resend_at != 0 && (target.retry_requested() || target.attempt() >= self.resend_at);
         if is_due {
-            self.resends += 1;
+            (self.resends, self.resend_at) = (self.resends + 1, 0);
             // The result of a repeat that got no reply is unknown, so its key stays.
             if !self.in_doubt {
                 self.keys[self.step] = None;
@@ -98,6 +104,10 @@ impl Progress {
 
     pub fn begin_polling(&mut self, target: &Target, step: &Step, was_answered: bool) {
         (self.polling, self.in_doubt) = (true, !was_answered);
+        self.schedule_resend(target, step);
+    }
+
+    fn schedule_resend(&mut self, target: &Target, step: &Step) {
         self.resend_at = target.attempt().saturating_add(polls_before_resend(self.resends, step.interval()));
     }
 }

@@ -28,7 +28,7 @@ impl Answer {
 }
 
 pub fn advance(target: &Target, step: &Step, progress: &mut Progress) -> Result<Answer> {
-    if progress.begin_resend_if_due(target) {
+    if progress.begin_resend_if_due(target) && progress.polling {
         // Many backends refuse a repeat while the work is under way, so the poll still decides.
         progress.begin_polling(target, step, false);
         let answer = request(target, step, progress);
@@ -41,7 +41,7 @@ pub fn advance(target: &Target, step: &Step, progress: &mut Progress) -> Result<
         let answer = confirmed(step, request(target, step, progress)?)?;
         if step.poll.is_none() || answer.has_failed() {
             if answer.hold.is_some() {
-                progress.note_unfinished(answer.status);
+                progress.note_unfinished(target, step, answer.status);
             }
             return Ok(answer);
         }

@@ -55,9 +55,8 @@ pub fn of_confirmation(step: &Step, reply: &Response) -> Option<Hold> {
 /// Whether a 404 from anyone, such as a gateway that does not know the path, would finish the step.
 pub fn believes_any_404(step: &Step) -> bool {
     let bare = Response { status: 404, headers: Vec::new(), body: Vec::new() };
-    step.confirm_not_found.is_none()
-        && of_request(step, &bare).is_none()
-        && step.poll.as_ref().is_none_or(|poll| of_poll(step, poll, &bare).is_none())
+    let hold = step.poll.as_ref().map_or_else(|| of_request(step, &bare), |poll| of_poll(step, poll, &bare));
+    step.confirm_not_found.is_none() && hold.is_none()
 }
 
 fn hold(step: &Step, reply: &Response, under_way: bool) -> Hold {
@@ -100,6 +99,16 @@ mod tests {
 
     fn reply(status: u16, body: &str) -> Response {
         Response { status, headers: Vec::new(), body: body.into() }
+    }
+
+    #[test]
+    fn a_poll_decides_whether_any_404_is_believed() {
+        let believes = |config| believes_any_404(&step(config));
+        assert!(believes(json!({"method": "DELETE", "doneOn": [{"status": 202}], "poll": {}})));
+        assert!(!believes(json!({"method": "DELETE", "doneOn": [{"status": 202}]})));
+        assert!(!believes(
+            json!({"method": "DELETE", "poll": {"doneOn": [{"status": 404, "bodyContains": "no such"}]}})
+        ));
     }
 
     #[test]

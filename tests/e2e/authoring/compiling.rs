@@ -77,6 +77,28 @@ async fn a_large_plugin_delays_only_the_rules_that_have_nothing_else_to_run() {
 }
 
 #[tokio::test]
+async fn a_rule_that_has_worked_goes_on_protecting_when_a_late_plugin_refuses_its_config() {
+    let scene = Scene::new().await;
+    scene.write("large.wasm", Build::guest("http-call"));
+    let good = scene.rule("main", json!({"plugin": "large", "match": scene.labelled()}));
+    scene.write("main.yaml", &good);
+    let host = scene.start().await;
+    scene.ledger("the rule at work", |ledger| ledger["rules"]["main"]["standing"] == "working").await;
+    drop(host);
+
+    // The plugin arrives only after the ledger has called the rule loading.
+    scene.write("large.wasm", endless());
+    scene.write("main.yaml", good.replace("\"interval\"", "\"intervall\""));
+    let host = Host::spawn(&mut scene.host_command());
+    scene.ledger("the rule loading", |ledger| ledger["rules"]["main"]["standing"] == "loading").await;
+    drop(host);
+    scene.write("large.wasm", Build::guest("http-call"));
+    let _host = scene.start().await;
+    scene.problem("intervall").await;
+    scene.protected("a", epilogue_tests::labelled()).await;
+}
+
+#[tokio::test]
 async fn a_pause_does_not_wait_for_a_plugin() {
     let scene = Scene::new().await;
     scene.write_rule("main", json!({}));

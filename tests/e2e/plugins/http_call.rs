@@ -230,6 +230,19 @@ async fn a_backend_that_replays_by_key_does_not_repeat_one_failure_for_ever() {
 }
 
 #[tokio::test]
+async fn accepted_work_without_a_poll_is_not_started_again_by_each_attempt() {
+    let scene = Scene::new().await;
+    scene.backend.answer(replaying(|runs| Reply::status(if runs < 1 { 202 } else { 204 })));
+    scene.write_rule("main", json!({}));
+    let _host = scene.start().await;
+    scene.doomed("a").await;
+    scene.gone("a").await;
+    let sent: Vec<_> =
+        scene.backend.received().iter().map(|request| request.header("idempotency-key").to_owned()).collect();
+    assert!(sent.len() > 6 && sent[..sent.len() - 1].iter().all(|key| *key == sent[0]), "{sent:?}");
+}
+
+#[tokio::test]
 async fn each_retirement_and_the_deletion_have_keys_of_their_own() {
     let scene = Scene::new().await;
     scene.write_rule("main", json!({}));

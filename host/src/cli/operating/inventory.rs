@@ -72,6 +72,11 @@ pub async fn visit(
         match list.await {
             Ok(true) => {}
             Ok(false) => gaps.absent.push(name),
+            // An installation that is confined to namespaces can never find out, and could then never be removed.
+            Err(error @ ApiError::MayBeAbsent) => {
+                spinner.suspend(|| eprintln!("warning: passing over {name}: {error}"));
+                gaps.absent.push(name);
+            }
             Err(error) => {
                 gaps.unlisted.push(format!("cannot list {name}: {error}"));
                 gaps.absent.extend(matches!(error, ApiError::NotServed(_)).then_some(name));

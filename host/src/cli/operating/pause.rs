@@ -52,11 +52,15 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
 
     let paused: Vec<_> = rule.map_or_else(|| installation.loaded_rules().collect(), |rule| vec![rule]);
     let releasing = paused.iter().filter(|rule| rule.mode == Mode::Release);
+    let unconfirmed = (!installation.has_live_host()).then(|| {
+        "no host has confirmed it, as none has a heartbeat; one that cannot reach the ledger goes on".to_owned()
+    });
     let result = Paused {
         rules: paused.iter().map(|rule| rule.name.clone()).collect(),
         all: options.all,
         warnings: releasing
             .map(|rule| format!("rule {} is in mode Release, and goes on letting go", rule.name))
+            .chain(unconfirmed)
             .collect(),
         next: options.connection.epilogue(&format!("resume {}", options.rule.as_deref().unwrap_or("--all"))),
     };

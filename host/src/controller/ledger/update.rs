@@ -63,7 +63,7 @@ pub fn update(
         let rules = in_force::rules(catalog, ledger, info, oversized).into_iter();
         rules
             .filter(|one| one.rule.standing != Standing::Orphaned)
-            .map(|one| Entry::new(&one, is_settled))
+            .map(|one| Entry::new(&one, catalog, ledger, is_settled))
             .collect::<Vec<_>>()
     };
     host.oversized = oversized(ledger, &entries(ledger, &[]));
@@ -97,13 +97,19 @@ struct Entry {
 }
 
 impl Entry {
-    fn new(InForce { rule, source }: &InForce<'_>, is_settled: impl Fn(&Match) -> bool) -> Self {
+    fn new(
+        InForce { rule, source }: &InForce<'_>,
+        catalog: &Catalog,
+        ledger: &Ledger,
+        is_settled: impl Fn(&Match) -> bool,
+    ) -> Self {
         let digest = source.as_ref().ok().and_then(|loaded| loaded.plugin_digest());
         let fault = source.as_ref().map_or_else(Some, |loaded| loaded.cleaner.as_ref().err());
-        let record = RuleRecord {
-            admits: rule.admission_terms(is_settled),
-            ..RuleRecord::new(rule, digest, fault.map(String::as_str))
-        };
+        let mut record = RuleRecord::new(rule, digest, fault.map(String::as_str));
+        record.admits = rule.admission_terms(is_settled);
+        record.file = catalog.files.get(&rule.name).cloned().or(record.file);
+        record.worked_before =
+            rule.standing == Standing::Loading && ledger.rules.get(&rule.name).is_some_and(RuleRecord::has_worked);
         Self { name: rule.name.clone(), record, claims: rule.claims().collect() }
     }
 

@@ -14,11 +14,11 @@ use crate::catalog::Catalog;
 use crate::cluster::{Change, LedgerError, LedgerStore, Stored};
 use crate::controller::HostInfo;
 use crate::controller::health::HostHealth;
-use crate::controller::in_force::NO_ROOM;
+use crate::controller::in_force::{self, NO_ROOM};
 use crate::controller::rule_set::LedgerSnapshot;
 use crate::ledger::{HEARTBEAT, Ledger};
 use crate::metrics::METRICS;
-use crate::rule::Rule;
+use crate::rule::{Rule, Standing};
 
 const RETRY: Duration = Duration::from_secs(1);
 const REMINDER: Duration = Duration::from_secs(300);
@@ -45,10 +45,11 @@ impl LedgerWriter {
         catalogs: watch::Receiver<Arc<Catalog>>,
         health: watch::Receiver<HostHealth>,
     ) -> (Self, LedgerHandle) {
-        let stored = store.read_patiently().await.ok().flatten();
+        let read = store.read_patiently().await;
+        let (was_read, stored) = (read.is_ok(), read.ok().flatten());
         let ledger = stored.as_ref().map(|stored| stored.ledger.clone()).unwrap_or_default();
         let (snapshot, snapshots) =
-            watch::channel(LedgerSnapshot { ledger, exists: stored.is_some(), is_in_order: None });
+            watch::channel(LedgerSnapshot { ledger, exists: stored.is_some(), was_read, is_in_order: None });
         let (sender, ops) = mpsc::unbounded_channel();
         (Self { store, info, catalogs, health, ops, snapshot, stored }, LedgerHandle { ops: sender, snapshots })
     }
@@ -101,7 +102,8 @@ impl LedgerWriter {
         };
         let (before, mut told) = last.take().unwrap_or_default();
         if before != message {
-            error!("{message}; new rules add no finalizers and brakes admit nothing until that is mended");
+            let cleanups = if self.snapshot.borrow().was_read { "brakes admit nothing" } else { "no cleanup starts" };
+            error!("{message}; new rules add no finalizers and {cleanups} until that is mended");
         }
         if told.is_none_or(|at| at.elapsed() >= if before == message { REMINDER } else { HEARTBEAT.unsigned_abs() }) {
             let recorded = tokio::time::timeout(EVENT_TIME, self.store.record_failure(&message)).await;
@@ -123,8 +125,10 @@ impl LedgerWriter {
         }
         let Some(Stored { ledger, .. }) = &self.stored else { return true };
         let catalog = self.catalogs.borrow().clone();
-        let is_oversized = |rule: &Rule| ledger.host.as_ref().is_some_and(|host| host.oversized.contains(&rule.name));
-        let mut claims = catalog.written().into_iter().filter(|rule| !is_oversized(rule)).flat_map(Rule::claims);
+        let oversized = ledger.host.as_ref().map_or(&[][..], |host| &host.oversized);
+        let rules = in_force::rules(&catalog, ledger, &self.info, oversized);
+        let mut claims =
+            rules.iter().map(|one| &one.rule).filter(|rule| rule.standing != Standing::Orphaned).flat_map(Rule::claims);
         claims.any(|claim| !ledger.claims.contains(&claim))
     }
 
@@ -167,7 +171,7 @@ impl LedgerWriter {
             if snapshot.exists && stored.is_none() {
                 warn!(ledger = self.store.place(), "the ledger was deleted; writing it again");
             }
-            snapshot.exists = stored.is_some();
+            (snapshot.exists, snapshot.was_read) = (stored.is_some(), true);
             let Some(Stored { ledger, .. }) = &stored else { return };
             for (rule, _) in ledger.brakes.iter().filter(|(_, brake)| brake.tripped.is_some()) {
                 if !snapshot.ledger.controls(rule, 0).braked {

@@ -38,6 +38,8 @@ pub struct StatusReporter {
     /// The annotation, as last read or written.
     stored: Option<Status>,
     unwritten: Option<Box<Unwritten>>,
+    /// What the cleanup last waited for, and since when. A failure in between does not end that.
+    wait: Option<(String, Timestamp)>,
     logged: Option<(State, String)>,
     announced: Option<(State, String, Instant)>,
     write_failure: Option<Failing>,
@@ -66,7 +68,10 @@ impl StatusReporter {
         let deleted_at = object.deleted_at();
         let state = stored.as_ref().map_or(Tally::CLEANING.to_owned(), |status| status.state.to_string());
         let counted = Counted::new(&rule.name, Tally::Held { state, deleted_at });
+        let waiting = stored.as_ref().filter(|status| status.state == State::Waiting);
+        let wait = waiting.map(|status| (gist(&status.reason), status.reason_since.unwrap_or(status.since)));
         Self {
+            wait,
             context,
             limits,
             birth,
@@ -156,7 +161,15 @@ impl StatusReporter {
             .and_then(|time| now.checked_sub(time + history.time_queued(Instant::now())).ok());
         let since = self.current().map_or(whole_seconds(now), |known| known.since);
         let unchanged = self.current().filter(|known| known.reason == reason);
-        let reason_since = unchanged.map_or(whole_seconds(now), |known| known.reason_since.unwrap_or(known.since));
+        let mut reason_since = unchanged.map_or(whole_seconds(now), |known| known.reason_since.unwrap_or(known.since));
+        if state == State::Waiting {
+            let gist = gist(&reason);
+            reason_since =
+                self.wait.take().filter(|(before, _)| *before == gist).map_or(reason_since, |(_, time)| time);
+            self.wait = Some((gist, reason_since));
+        } else if state != State::Retrying {
+            self.wait = None;
+        }
         let status = Status {
             version: Status::VERSION,
             uid: self.target.uid.clone(),
@@ -251,4 +264,10 @@ impl StatusReporter {
             note: format!("rule {}: {message}", self.rule),
         }
     }
+}
+
+/// A reason without the words that have a digit, since a quoted reply may have a new time or request ID each time.
+fn gist(reason: &str) -> String {
+    let words = reason.split(|letter: char| !letter.is_alphanumeric() && letter != '-');
+    words.filter(|word| !word.contains(char::is_numeric)).collect()
 }

@@ -18,6 +18,11 @@ pub trait Capabilities: Send + Sync {
 
     /// Gets each line that the plugin logs, and its backtrace, for a person who watches the attempt.
     fn on_log(&self, line: &str);
+
+    /// Whether a reply has come, and waits for the host's budget.
+    fn is_short_of_room(&self) -> bool {
+        false
+    }
 }
 
 pub struct KubeRequest {

@@ -65,6 +65,9 @@ impl State {
 
     /// The call that the guest is waiting for, to explain a time-out.
     pub fn waiting_for(&self) -> Option<&'static str> {
+        if self.context.as_ref().is_some_and(|context| context.capabilities.is_short_of_room()) {
+            return Some("memory for a large reply, which other attempts hold");
+        }
         self.waiting_for.or(self.outgoing.is_waiting().then_some(HTTP_REPLY))
     }
 

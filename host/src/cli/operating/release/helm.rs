@@ -1,13 +1,14 @@
 //! Keeps the uninstall hook from freeing objects that Helm is about to delete, which would skip their cleanup.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use clap::Args;
 
 use crate::cli::operating::entry::Reference;
 use crate::cli::operating::installation::Installation;
 use crate::cli::operating::inventory::{self, Reach};
-use crate::cluster::{ApiError, Cluster, KindName};
+use crate::cluster::{ApiError, Cluster, Kind, KindName};
 use crate::object::{Identity, Object};
 use crate::rule::{Mode, Rule, names};
 use crate::text;
@@ -39,17 +40,17 @@ pub async fn objections(installation: &Installation, options: &Options) -> Vec<S
     // In mode Release, a person has already said to do without the cleanup.
     let cleans = |rule: &&Rule| rule.adds_finalizer && rule.mode != Mode::Release;
     let (rules, mut protected) = (installation.loaded_rules().filter(cleans).collect::<Vec<_>>(), Vec::new());
-    let note = |_: &_, object: Object| {
+    let note = |kind: &Arc<Kind>, object: Object| {
         if !object.is_deleting() && rules.iter().any(|rule| rule.holds(&object)) {
-            protected.push(object.outline());
+            protected.push((kind.clone(), object.outline()));
         }
     };
     let mut errors = inventory::visit(&installation.cluster, &rules, None, Reach::Bounds, note).await.unlisted;
     let own_name = options.helm_own_name.as_deref();
     let mut release = Release { cluster: &installation.cluster, namespace, name, own_name, read: HashMap::new() };
     let mut doomed = Vec::new();
-    for object in protected {
-        match release.takes_along(&object).await {
+    for (kind, object) in protected {
+        match release.takes_along(&kind, &object).await {
             Ok(false) => {}
             Ok(true) => doomed.push(Reference::to(&object).arguments()),
             Err(error) => {
@@ -77,27 +78,26 @@ struct Release<'a> {
     namespace: &'a str,
     name: &'a str,
     own_name: Option<&'a str>,
-    /// Owners and namespaces.
+    /// Owners, namespaces and CRDs.
     read: HashMap<Address, Result<Option<Object>, ApiError>>,
 }
 
 impl Release<'_> {
-    /// Whether the release has the object, its namespace or one of its owners.
-    async fn takes_along(&mut self, object: &Object) -> Result<bool, ApiError> {
+    /// Whether the release has the object, its namespace, its CRD or one of its owners.
+    async fn takes_along(&mut self, kind: &Kind, object: &Object) -> Result<bool, ApiError> {
         if self.own_name.is_some()
             && object.label("app.kubernetes.io/name") == self.own_name
             && self.has_labelled(object)
         {
             return Ok(false);
         }
-        if let Some(namespace) = object.namespace() {
-            match self
-                .get(KindName { api_version: "v1".to_owned(), kind: "Namespace".to_owned() }, None, namespace)
-                .await
-            {
-                Ok(namespace) if namespace.as_ref().is_some_and(|namespace| self.deletes(namespace)) => {
-                    return Ok(true);
-                }
+        let namespace = object.namespace().map(|name| ("v1", "Namespace", name.to_owned()));
+        let definition = kind.name.api_version.split_once('/').map(|(group, _)| {
+            ("apiextensions.k8s.io/v1", "CustomResourceDefinition", format!("{}.{group}", kind.plural))
+        });
+        for (api_version, kind, name) in namespace.into_iter().chain(definition) {
+            match self.get(KindName { api_version: api_version.to_owned(), kind: kind.to_owned() }, None, &name).await {
+                Ok(Some(container)) if self.deletes(&container) => return Ok(true),
                 Err(error) if !error.is_forbidden() => return Err(error),
                 _ => {}
             }
