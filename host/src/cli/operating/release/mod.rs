@@ -3,6 +3,7 @@
 mod helm;
 mod sweep;
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use super::installation::{Installation, NotInstalled};
 use crate::cli::connection::{Connection, named_object, namespace};
 use crate::cli::output::{Output, exit_code, sections, table};
 use crate::cluster::Cluster;
+use crate::cluster::KindName;
 use crate::ledger::Ledger;
 use crate::rule::duration;
 use crate::text;
@@ -167,6 +169,12 @@ async fn drop_claims(installation: &Installation, rule: Option<&str>, only_orpha
         rule.is_none_or(|name| name == claim.rule)
             && !((only_orphans || rule.is_some()) && has_an_heir(&claim.finalizer))
     });
+    // The sweep has passed over any kind that it could not tell from an absent one.
+    for kind in swept.iter().map(|claim| KindName::of(&claim.bounds)).collect::<BTreeSet<_>>() {
+        if installation.cluster.kind_in_any_version(&kind).await.is_err() {
+            swept.retain(|claim| KindName::of(&claim.bounds) != kind);
+        }
+    }
     let drop = |ledger: &mut Ledger| {
         if ledger.rules.keys().eq(installation.ledger.rules.keys()) {
             ledger.claims.retain(|claim| !swept.contains(claim));
