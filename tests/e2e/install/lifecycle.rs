@@ -271,8 +271,11 @@ async fn the_image_is_small_and_not_root_and_has_the_plugins_and_roots() {
         Build::bundled_dir().read_dir().unwrap().count()
     );
     assert!(fs::read_to_string(folder.path().join("ca-certificates.crt")).unwrap().contains("BEGIN CERTIFICATE"));
+    // The limit is for the release build. With another binary, only the rest of the image can be judged.
+    let given = std::env::var("EPILOGUE_TEST_IMAGE_BINARY").ok().filter(|path| !path.is_empty());
+    let limit = given.map_or(100_000_000, |path| fs::metadata(path).unwrap().len() + 10_000_000);
     assert!(
-        facts["Size"].as_u64().unwrap() < 100_000_000,
+        facts["Size"].as_u64().unwrap() < limit,
         "{} has {} bytes",
         text(&facts["RepoTags"][0]),
         facts["Size"]
