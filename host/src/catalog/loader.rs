@@ -13,7 +13,7 @@ use crate::rule::{self, Rule, Site, Standing, order};
 use crate::sandbox::{Plugin, Sandbox};
 
 #[derive(Default, PartialEq)]
-pub struct Report {
+pub struct LoadReport {
     pub faults: Vec<Diagnostic>,
     pub notices: Vec<Diagnostic>,
     /// The rules that run on in their last good version.
@@ -46,7 +46,7 @@ impl Loader {
     }
 
     /// Waits for every plugin, however large.
-    pub async fn load(&mut self, sources: &RuleSources, files: &PluginFiles) -> (Arc<Catalog>, Report) {
+    pub async fn load(&mut self, sources: &RuleSources, files: &PluginFiles) -> (Arc<Catalog>, LoadReport) {
         self.load_with(sources, files, Patience::Everything).await
     }
 
@@ -68,8 +68,8 @@ impl Loader {
         sources: &RuleSources,
         files: &PluginFiles,
         patience: Patience,
-    ) -> (Arc<Catalog>, Report) {
-        let mut report = Report::default();
+    ) -> (Arc<Catalog>, LoadReport) {
+        let mut report = LoadReport::default();
         let mut in_doubt = InDoubt::default();
         let written = self.read_rules(sources, &mut report, &mut in_doubt);
         let wanted = written.values().map(|rule| rule.plugin.as_str()).collect();
@@ -107,7 +107,7 @@ impl Loader {
     fn read_rules(
         &mut self,
         sources: &RuleSources,
-        report: &mut Report,
+        report: &mut LoadReport,
         in_doubt: &mut InDoubt,
     ) -> BTreeMap<String, Rule> {
         let mut definitions: BTreeMap<String, Vec<Rule>> = BTreeMap::new();
@@ -158,7 +158,7 @@ impl Loader {
     }
 
     /// Joins a rule to its plugin. If that fails, the last good pair stays, or else the rule only holds.
-    async fn bind(&self, mut rule: Rule, report: &mut Report) -> Arc<LoadedRule> {
+    async fn bind(&self, mut rule: Rule, report: &mut LoadReport) -> Arc<LoadedRule> {
         let previous = self.previous.rules.get(&rule.name);
         let unchanged = previous.filter(|previous| previous.rule.source == rule.source);
         let plugin = self.plugins.get(&rule.plugin);
@@ -216,7 +216,7 @@ impl Loader {
     fn settle_conflicts(
         &self,
         rules: &mut BTreeMap<String, Arc<LoadedRule>>,
-        report: &mut Report,
+        report: &mut LoadReport,
         in_doubt: &mut InDoubt,
     ) {
         // Each round leaves fewer changed rules, so this ends.

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tracing::{debug, error, info, trace, warn};
 
 use super::listing::{Digests, Listing, Stamp};
-use super::loader::{Loader, Report};
+use super::loader::{LoadReport, Loader};
 use super::notifier::Notifier;
 use super::plugins::Patience;
 use super::{Catalog, Revision};
@@ -33,7 +33,7 @@ pub struct Reloader {
     notifier: Notifier,
     stamp: Option<Stamp>,
     digests: Option<Digests>,
-    report: Report,
+    report: LoadReport,
     /// A fault can pass with no change to the files, as when a plugin timed out on a busy node.
     retry: Option<(Instant, Duration)>,
     /// A plugin has come from the background since the last load.
@@ -49,7 +49,7 @@ impl Reloader {
             notifier: Notifier::default(),
             stamp: None,
             digests: None,
-            report: Report::default(),
+            report: LoadReport::default(),
             retry: None,
             has_arrival: false,
         };
@@ -120,7 +120,7 @@ impl Reloader {
         let next = |delay: Duration| if is_retry { (delay * 2).min(LONGEST_RETRY) } else { delay };
         let delay = self.retry.filter(|_| !changed).map_or(FIRST_RETRY, |(_, delay)| next(delay));
         self.retry = (!report.faults.is_empty()).then(|| (Instant::now(), delay));
-        (self.digests, self.report) = (digests, Report { removed: Vec::new(), ..report });
+        (self.digests, self.report) = (digests, LoadReport { removed: Vec::new(), ..report });
         Ok(Some(catalog))
     }
 
@@ -177,7 +177,7 @@ fn differing<'a>(a: &'a Digests, b: &'a Digests) -> impl Iterator<Item = &'a Str
     a.keys().chain(b.keys()).filter(|name| a.get(*name) != b.get(*name))
 }
 
-fn log(catalog: &Catalog, report: &Report) {
+fn log(catalog: &Catalog, report: &LoadReport) {
     report.faults.iter().for_each(|fault| error!("{fault}"));
     report.notices.iter().for_each(|notice| info!("{notice}"));
     for rule in &report.kept {

@@ -32,7 +32,7 @@ impl Plugin for FlinkJob {
         }
         let job = Job { base: &config.url, id: JobId::parse(&config.job_id)? };
         match &config.savepoint {
-            Some(savepoint) => Stop::new(target, &job, savepoint, config.interval()).advance(),
+            Some(savepoint) => Stop::new(target, &job, savepoint, config.interval()).run(),
             None => cancel(&job, config.interval()),
         }
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Savepoint;
 use crate::rest::{Job, State};
-use crate::triggers::{self, Failures, Survey};
+use crate::triggers::{self, Failures, TriggerState};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
@@ -40,7 +40,7 @@ impl<'a> Stop<'a> {
         Self { target, job, savepoint, interval, memory }
     }
 
-    pub fn advance(mut self) -> Result<Outcome> {
+    pub fn run(mut self) -> Result<Outcome> {
         // The state comes first: a cluster in application mode exits once the result has been read.
         let state = self.job.state().map_err(|error| match &self.memory.location {
             Some(location) => Error::retry(format!("the savepoint is at {location}, but {error}")),
@@ -57,10 +57,10 @@ impl<'a> Stop<'a> {
     fn finish(&self, how: &str) -> Result<Outcome> {
         let location = match self.memory.location.clone() {
             Some(location) => Some(location),
-            None => match self.survey()? {
-                Survey::InProgress(slot) => return Ok(self.in_progress(slot)),
-                Survey::Saved(location) => Some(location),
-                Survey::Idle(_) => self.job.final_savepoint()?,
+            None => match self.trigger_state()? {
+                TriggerState::InProgress(slot) => return Ok(self.in_progress(slot)),
+                TriggerState::Saved(location) => Some(location),
+                TriggerState::Idle(_) => self.job.final_savepoint()?,
             },
         };
         Ok(Outcome::done_with(match location {
@@ -70,12 +70,12 @@ impl<'a> Stop<'a> {
     }
 
     fn press_on(&mut self, state: &str) -> Result<Outcome> {
-        match self.survey()? {
-            Survey::InProgress(slot) => {
+        match self.trigger_state()? {
+            TriggerState::InProgress(slot) => {
                 self.memory.pending = Some(slot);
                 Ok(self.in_progress(slot))
             }
-            Survey::Saved(location) => {
+            TriggerState::Saved(location) => {
                 if self.memory.location.as_ref() != Some(&location) {
                     log::info(format!("the savepoint of job {} is at {location}", self.job.id));
                 }
@@ -83,7 +83,7 @@ impl<'a> Stop<'a> {
                 self.memory.location = Some(location);
                 Ok(Outcome::wait(self.interval, reason))
             }
-            Survey::Idle(failures) => self.try_again(state, &failures),
+            TriggerState::Idle(failures) => self.try_again(state, &failures),
         }
     }
 
@@ -121,8 +121,8 @@ impl<'a> Stop<'a> {
         Ok(self.in_progress(slot))
     }
 
-    fn survey(&self) -> Result<Survey> {
-        triggers::survey(self.job, &self.target.uid, self.memory.pending)
+    fn trigger_state(&self) -> Result<TriggerState> {
+        triggers::trigger_state(self.job, &self.target.uid, self.memory.pending)
     }
 
     fn in_progress(&self, slot: usize) -> Outcome {

@@ -18,7 +18,7 @@ pub fn id(uid: &str, slot: usize) -> String {
     format!("{:030x}{slot:02x}", hash >> 8)
 }
 
-pub enum Survey {
+pub enum TriggerState {
     InProgress(usize),
     Saved(String),
     /// No savepoint is under way, and none has succeeded.
@@ -30,17 +30,17 @@ pub enum Survey {
 pub struct Failures([Option<String>; SLOTS]);
 
 /// Starts at the `likely` slot, which makes one request enough while a savepoint is being written.
-pub fn survey(job: &Job<'_>, uid: &str, likely: Option<usize>) -> Result<Survey> {
+pub fn trigger_state(job: &Job<'_>, uid: &str, likely: Option<usize>) -> Result<TriggerState> {
     let mut failures = Failures::default();
     for slot in (0..SLOTS).cycle().skip(likely.unwrap_or(0) % SLOTS).take(SLOTS) {
         match job.operation(&id(uid, slot))? {
             Operation::Unknown => {}
-            Operation::InProgress => return Ok(Survey::InProgress(slot)),
-            Operation::Saved(location) => return Ok(Survey::Saved(location)),
+            Operation::InProgress => return Ok(TriggerState::InProgress(slot)),
+            Operation::Saved(location) => return Ok(TriggerState::Saved(location)),
             Operation::Failed(why) => failures.0[slot] = Some(why),
         }
     }
-    Ok(Survey::Idle(failures))
+    Ok(TriggerState::Idle(failures))
 }
 
 impl Failures {

@@ -34,7 +34,7 @@ impl Plugin for HttpCall {
         let mut progress = Progress::resume(target, &steps)?;
         let mut notes = Vec::new();
         while let Some(step) = steps.get(progress.step) {
-            let Answer { hold, said, .. } = step::advance(target, step, &mut progress)?;
+            let Answer { hold, said, .. } = step::run(target, step, &mut progress)?;
             let place = format!("step {} of {}: ", progress.step + 1, steps.len());
             let said = if steps.len() > 1 { place + &said } else { said };
             if hold.is_none() {

@@ -27,7 +27,7 @@ impl Answer {
     }
 }
 
-pub fn advance(target: &Target, step: &Step, progress: &mut Progress) -> Result<Answer> {
+pub fn run(target: &Target, step: &Step, progress: &mut Progress) -> Result<Answer> {
     if progress.begin_resend_if_due(target) && progress.polling {
         // Many backends refuse a repeat while the work is under way, so the poll still decides.
         progress.begin_polling(target, step, false);
@@ -51,7 +51,7 @@ pub fn advance(target: &Target, step: &Step, progress: &mut Progress) -> Result<
     let Some(poll) = &step.poll else {
         // The rule has lost its poll since the request was sent.
         progress.polling = false;
-        return advance(target, step, progress);
+        return run(target, step, progress);
     };
     let call = Call::of_poll(step, poll);
     let reply = call.send(None)?;

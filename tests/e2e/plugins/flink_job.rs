@@ -57,12 +57,12 @@ const FALL_BACK: [(&str, &str); 2] = [
     ("/stop\n        methods: [POST]", "\n        methods: [POST, PATCH]"),
 ];
 
-struct Stage {
+struct Setup {
     scene: Scene,
     example: Example,
 }
 
-impl Stage {
+impl Setup {
     async fn new(example: Example) -> Self {
         let mut scene = Scene::new().await;
         scene.kind = example.kind;

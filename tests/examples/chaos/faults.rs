@@ -64,7 +64,7 @@ impl Strike {
     }
 }
 
-pub struct Stage<'a> {
+pub struct Setup<'a> {
     plane: ControlPlane,
     pub scene: &'a Scene,
     pub outside: &'a Outside,
@@ -72,7 +72,7 @@ pub struct Stage<'a> {
     swaps: u8,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Setup<'a> {
     pub async fn set(plane: ControlPlane, scene: &'a Scene, outside: &'a Outside) -> Self {
         scene.write("cleaner.wasm", Build::guest("http-call"));
         crate::write_rule(scene, outside, json!({}));

@@ -17,7 +17,7 @@ use clap::Parser;
 use epilogue_tests::{ControlPlane, Scene};
 use serde_json::{Value, json};
 
-use faults::Stage;
+use faults::Setup;
 use observer::Observer;
 use outside::Outside;
 use workload::Workload;
@@ -50,18 +50,18 @@ async fn main() -> Result<ExitCode> {
     let scene = Scene::on(&plane).await;
     let outside = Outside::start(plane.etcd().await).await;
     let first_revision = outside.revision().await;
-    let mut stage = Stage::set(plane, &scene, &outside).await;
+    let mut setup = Setup::set(plane, &scene, &outside).await;
 
     let workload = Workload::new(&scene, options.seed);
     let observer = Observer::default();
     let run = async {
         if options.sabotage {
-            sabotage::run(&stage, &workload).await;
+            sabotage::run(&setup, &workload).await;
             return Ok(());
         }
         let schedule = faults::schedule(options.seed, options.rounds);
         let length = schedule.iter().map(faults::Strike::usual_length).sum();
-        workload.run_during(stage.strike_all(schedule), options.objects, length).await
+        workload.run_during(setup.strike_all(schedule), options.objects, length).await
     };
     tokio::select! {
         ran = run => ran?,
@@ -78,7 +78,7 @@ async fn main() -> Result<ExitCode> {
         }
     }
 
-    let mut plane = stage.stop_hosts();
+    let mut plane = setup.stop_hosts();
     let findings = audit::audit(
         audit::history(&mut plane, &scene, first_revision).await?,
         &outside.calls(),

@@ -3,15 +3,15 @@
 use epilogue_tests::{Fault, OURS, finalizers};
 use serde_json::json;
 
-use crate::faults::Stage;
+use crate::faults::Setup;
 use crate::observer::NOTICE;
 use crate::outside::Mood;
 use crate::workload::Workload;
 use crate::write_rule;
 
-pub async fn run(stage: &Stage<'_>, workload: &Workload<'_>) {
-    let Stage { scene, outside, .. } = *stage;
-    let (_, network) = &stage.replicas[stage.leader().await];
+pub async fn run(setup: &Setup<'_>, workload: &Workload<'_>) {
+    let Setup { scene, outside, .. } = *setup;
+    let (_, network) = &setup.replicas[setup.leader().await];
     let protected = async |name, is_held| {
         workload.create(name, true, is_held).await;
         scene.wait(name, "is protected", |object| finalizers(object).contains(&OURS)).await;

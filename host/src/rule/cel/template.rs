@@ -53,7 +53,7 @@ impl Template {
         self.slots.is_empty().then_some(&self.tail)
     }
 
-    /// The text with a stand-in for every value, to check its form at load.
+    /// The text with a placeholder for every value, to check its form at load.
     pub fn sample(&self, placeholder: &str) -> String {
         self.slots.iter().flat_map(|slot| [&slot.before, placeholder]).chain([self.tail.as_str()]).collect()
     }

@@ -37,7 +37,7 @@ impl Compiler {
 
     /// Returns native code for `engine`. Dropping the future stops the compiler.
     pub async fn compile(&self, engine: &Engine, wasm: Arc<[u8]>) -> Result<Vec<u8>> {
-        let _turn = if is_large(&wasm) { &self.large } else { &self.small }.acquire().await?;
+        let _permit = if is_large(&wasm) { &self.large } else { &self.small }.acquire().await?;
         match spawn(wasm.len()) {
             Ok(child) => tokio::time::timeout(TIMEOUT, converse(child, &wasm))
                 .await

@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(900);
 const PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
+pub enum Phase {
     Unprotected,
     Protected,
     Deleting,
@@ -49,30 +49,30 @@ impl Arena {
     }
 
     /// No contender may be running.
-    pub async fn mould(&self, stage: Stage) -> Result<Mould> {
-        self.mould_of(stage, FINALIZER, json!({})).await
+    pub async fn mould(&self, phase: Phase) -> Result<Mould> {
+        self.mould_of(phase, FINALIZER, json!({})).await
     }
 
     /// As the contender would have left it. kopf keeps a copy of each object that it has handled.
-    pub async fn mould_for(&self, contender: Contender, stage: Stage) -> Result<Mould> {
-        if contender != Contender::Kopf || stage == Stage::Unprotected {
-            return self.mould(stage).await;
+    pub async fn mould_for(&self, contender: Contender, phase: Phase) -> Result<Mould> {
+        if contender != Contender::Kopf || phase == Phase::Unprotected {
+            return self.mould(phase).await;
         }
         let handled = json!({"data": {"filler": "x".repeat(FILLER_BYTES)}}).to_string() + "\n";
         let metadata = json!({"annotations": {"kopf.zalando.org/last-handled-configuration": handled}});
-        self.mould_of(stage, FINALIZER, json!({"metadata": metadata})).await
+        self.mould_of(phase, FINALIZER, json!({"metadata": metadata})).await
     }
 
-    pub async fn mould_of(&self, stage: Stage, finalizer: &str, mut object: Value) -> Result<Mould> {
+    pub async fn mould_of(&self, phase: Phase, finalizer: &str, mut object: Value) -> Result<Mould> {
         object["metadata"]["name"] = json!(MOULD_NAME);
         object["data"]["filler"] = json!("x".repeat(FILLER_BYTES));
         let created = self.api.call("POST", OBJECTS, Some(&object)).await?;
         let path = format!("{OBJECTS}/{MOULD_NAME}");
-        if stage != Stage::Unprotected {
+        if phase != Phase::Unprotected {
             let patch = json!({"metadata": {"finalizers": [finalizer]}});
             self.api.call("PATCH", &format!("{path}?fieldManager=controller"), Some(&patch)).await?;
         }
-        if stage == Stage::Deleting {
+        if phase == Phase::Deleting {
             self.api.call("DELETE", &path, None).await?;
         }
         self.store.take_mould(created["metadata"]["uid"].as_str().context("no UID")?).await

@@ -1,4 +1,4 @@
-//! A stateful stand-in for orchestrator 3.2.6, with its 500s and its loose matching of names.
+//! A stateful fake of orchestrator 3.2.6, with its 500s and its loose matching of names.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 

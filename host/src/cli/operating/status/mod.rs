@@ -41,7 +41,7 @@ pub struct Options {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Report {
+struct StatusReport {
     ledger: String,
     host: Host,
     rules: Vec<RuleHealth>,
@@ -137,7 +137,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     .or_else(|| ledger.host.as_ref().filter(|host| !host.faults.is_empty()).map(|_| "plan DIR".to_owned()))
     .or_else(|| orphans.first().map(|orphan| format!("release --rule {} --orphans", orphan.rule)))
     .or_else(|| worst.map(|held| format!("explain {}", held.object.arguments())));
-    let report = Report {
+    let report = StatusReport {
         ledger: store.place(),
         host: host(&installation),
         rules: installation.loaded_rules().map(health).collect(),
@@ -167,7 +167,7 @@ fn host(installation: &Installation) -> Host {
     }
 }
 
-fn as_text(report: &Report) -> String {
+fn as_text(report: &StatusReport) -> String {
     let Host { state, name, version, heartbeat } = &report.host;
     let heard = (name.as_ref().zip(version.as_ref()).zip(*heartbeat))
         .map(|((name, version), time)| format!("({name}, version {version}, last heard {} ago)", age(time)));

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use http::StatusCode;
 
 use super::PEAK;
-use crate::arena::{Arena, FINALIZER, OBJECTS, Stage};
+use crate::arena::{Arena, FINALIZER, OBJECTS, Phase};
 use crate::backend::Backend;
 use crate::contender::Contender;
 use crate::results::Results;
@@ -29,7 +29,7 @@ pub async fn delete(options: &Options, results: &mut Results, objects: usize, ro
     for calls_backend in [false, true] {
         for round in options.rounds(rounds) {
             let backend = Backend::answering(StatusCode::NO_CONTENT).await?;
-            let course = Course::new(Stage::Deleting, calls_backend.then_some(backend)).await?;
+            let course = Course::new(Phase::Deleting, calls_backend.then_some(backend)).await?;
             // kopf takes longer over many objects than the others together, so one round has to do.
             let sits_out = |contender: &Contender| *contender == Contender::Kopf && objects > FEW && round > 0;
             for contender in options.lineup(&Contender::CONTROLLERS, round).into_iter().filter(|it| !sits_out(it)) {
@@ -42,7 +42,7 @@ pub async fn delete(options: &Options, results: &mut Results, objects: usize, ro
 
 pub async fn protect(options: &Options, results: &mut Results) -> Result<()> {
     for round in options.rounds(3) {
-        let course = Course::new(Stage::Unprotected, None).await?;
+        let course = Course::new(Phase::Unprotected, None).await?;
         for contender in options.lineup(&Contender::CONTROLLERS, round) {
             results.add(PROTECT, contender, &course.measure(contender, options.count(FEW)).await?);
         }
@@ -52,7 +52,7 @@ pub async fn protect(options: &Options, results: &mut Results) -> Result<()> {
 
 struct Course {
     arena: Arena,
-    stage: Stage,
+    phase: Phase,
     backend: Option<Backend>,
 }
 
@@ -65,8 +65,8 @@ struct Cost {
 }
 
 impl Course {
-    async fn new(stage: Stage, backend: Option<Backend>) -> Result<Self> {
-        Ok(Self { arena: Arena::start().await?, stage, backend })
+    async fn new(phase: Phase, backend: Option<Backend>) -> Result<Self> {
+        Ok(Self { arena: Arena::start().await?, phase, backend })
     }
 
     /// A run with one object shows what starting costs, which is taken off.
@@ -86,13 +86,13 @@ impl Course {
 
     async fn run(&self, contender: Contender, objects: usize) -> Result<Cost> {
         let Self { arena, backend, .. } = self;
-        let mould = arena.mould_for(contender, self.stage).await?;
+        let mould = arena.mould_for(contender, self.phase).await?;
         let requests = arena.requests("configmaps", &VERBS).await?;
         arena.seed(&mould, 0..objects).await?;
         let (revision, server_cpu, started) = (arena.store.revision().await?, arena.cpu()?, Instant::now());
         let running = contender.start(arena, backend.as_ref().map(|backend| backend.url.as_str()))?;
-        match self.stage {
-            Stage::Deleting => running.sees_through(arena.gone(0..objects)).await?,
+        match self.phase {
+            Phase::Deleting => running.sees_through(arena.gone(0..objects)).await?,
             _ => running.sees_through(arena.rewritten(objects, revision)).await?,
         }
         let (time, server_cpu) = (started.elapsed(), arena.cpu()? - server_cpu);

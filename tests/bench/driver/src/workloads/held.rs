@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::PEAK;
 use super::single::latencies;
-use crate::arena::{Arena, Stage};
+use crate::arena::{Arena, Phase};
 use crate::backend::Backend;
 use crate::contender::{Contender::Epilogue, write_rule};
 use crate::results::Results;
@@ -27,9 +27,9 @@ pub async fn run(options: &Options, results: &mut Results) -> Result<()> {
     for _ in options.rounds(3) {
         let (arena, backend) = (Arena::start().await?, Backend::answering(StatusCode::SERVICE_UNAVAILABLE).await?);
         let body = json!({"metadata": {"labels": {"held": "yes"}}});
-        let mould = async |stage| arena.mould_of(stage, "epilogue.dev/failing", body.clone()).await;
-        let (live, deleting) = (mould(Stage::Protected).await?, mould(Stage::Deleting).await?);
-        arena.store.put(&arena.mould(Stage::Protected).await?, HEALTHY..HEALTHY + 5000).await?;
+        let mould = async |phase| arena.mould_of(phase, "epilogue.dev/failing", body.clone()).await;
+        let (live, deleting) = (mould(Phase::Protected).await?, mould(Phase::Deleting).await?);
+        arena.store.put(&arena.mould(Phase::Protected).await?, HEALTHY..HEALTHY + 5000).await?;
         arena.seed(&live, 0..held).await?;
         write_rule(&arena, "failing", Some(&backend.url), "held")?;
         let host = Epilogue.start(&arena, None)?;

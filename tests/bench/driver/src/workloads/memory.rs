@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::PEAK;
 use super::restart::warm_up;
-use crate::arena::{Arena, FINALIZER, Stage};
+use crate::arena::{Arena, FINALIZER, Phase};
 use crate::contender::{Contender, Running};
 use crate::results::Results;
 use crate::{Options, usage};
@@ -55,9 +55,9 @@ pub async fn large(options: &Options, results: &mut Results) -> Result<()> {
 /// In each round the host lists all objects, protects a tenth and cleans up a fiftieth.
 async fn peaks(options: &Options, body: &Value) -> Result<Vec<f64>> {
     let arena = Arena::start().await?;
-    let mould = async |stage| arena.mould_of(stage, FINALIZER, body.clone()).await;
-    let (unprotected, deleting) = (mould(Stage::Unprotected).await?, mould(Stage::Deleting).await?);
-    let protected = mould(Stage::Protected).await?;
+    let mould = async |phase| arena.mould_of(phase, FINALIZER, body.clone()).await;
+    let (unprotected, deleting) = (mould(Phase::Unprotected).await?, mould(Phase::Deleting).await?);
+    let protected = mould(Phase::Protected).await?;
     warm_up(&arena).await?;
     let objects = options.count(5000);
     let (to_protect, to_clean) = (objects / 10, objects / 50);

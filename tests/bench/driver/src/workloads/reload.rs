@@ -8,7 +8,7 @@ use epilogue_tests::{Build, repository_path};
 use http::StatusCode;
 
 use super::single::latencies;
-use crate::arena::{Arena, Stage};
+use crate::arena::{Arena, Phase};
 use crate::backend::Backend;
 use crate::contender::Contender::Epilogue;
 use crate::results::{Results, median, percentile};
@@ -31,7 +31,7 @@ pub fn case(plugin: &str) -> String {
 pub async fn during_deletions(options: &Options, results: &mut Results) -> Result<()> {
     for _ in options.rounds(3) {
         let (arena, backend) = (Arena::start().await?, Backend::answering(StatusCode::NO_CONTENT).await?);
-        arena.seed(&arena.mould(Stage::Protected).await?, 0..5000).await?;
+        arena.seed(&arena.mould(Phase::Protected).await?, 0..5000).await?;
         let (mut numbers, mut versions) = (0.., 0..);
         for plugin in PLUGINS {
             // The deletions use the plugin that changes, except for this one, which has its example's rules.
@@ -68,7 +68,7 @@ pub async fn soak(options: &Options, results: &mut Results) -> Result<()> {
     let reloads = options.count(200);
     for _ in options.rounds(1) {
         let arena = Arena::start().await?;
-        let deleting = arena.mould(Stage::Deleting).await?;
+        let deleting = arena.mould(Phase::Deleting).await?;
         let host = Epilogue.start(&arena, None)?;
         host.logs(1, "listed").await?;
         let mut resident = Vec::new();

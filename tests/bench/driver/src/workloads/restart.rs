@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 
 use super::PEAK;
-use crate::arena::{Arena, OBJECTS, Stage, until};
+use crate::arena::{Arena, OBJECTS, Phase, until};
 use crate::contender::Contender::*;
 use crate::results::Results;
 use crate::{Options, usage};
@@ -37,9 +37,9 @@ pub async fn among_protected(options: &Options, results: &mut Results) -> Result
             let mut has_kopfs_notes = None;
             for contender in options.lineup(contenders, round) {
                 if has_kopfs_notes.replace(contender == Kopf) != Some(contender == Kopf) {
-                    arena.store.put(&arena.mould_for(contender, Stage::Protected).await?, 0..objects).await?;
+                    arena.store.put(&arena.mould_for(contender, Phase::Protected).await?, 0..objects).await?;
                 }
-                let deleting = arena.mould_for(contender, Stage::Deleting).await?;
+                let deleting = arena.mould_for(contender, Phase::Deleting).await?;
                 let writes = arena.requests("configmaps", &["PATCH"]).await?;
                 arena.seed(&deleting, last.clone()).await?;
                 let start = Instant::now();
@@ -68,7 +68,7 @@ pub async fn among_unprotected(options: &Options, results: &mut Results) -> Resu
     for objects in [FEW, MANY].map(|objects| options.count(objects)) {
         for _ in options.rounds(3) {
             let arena = Arena::start().await?;
-            let (unprotected, deleting) = (arena.mould(Stage::Unprotected).await?, arena.mould(Stage::Deleting).await?);
+            let (unprotected, deleting) = (arena.mould(Phase::Unprotected).await?, arena.mould(Phase::Deleting).await?);
             warm_up(&arena).await?;
             arena.store.put(&unprotected, 0..objects).await?;
             arena.seed(&deleting, objects..objects + 100).await?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{P50, P99};
 use crate::Options;
-use crate::arena::{Arena, Stage};
+use crate::arena::{Arena, Phase};
 use crate::contender::Contender;
 use crate::results::{Results, percentile};
 
@@ -16,7 +16,7 @@ pub async fn run(options: &Options, results: &mut Results) -> Result<()> {
     for round in options.rounds(5) {
         let arena = Arena::start().await?;
         for contender in options.lineup(&Contender::CONTROLLERS, round) {
-            arena.seed(&arena.mould_for(contender, Stage::Protected).await?, 0..objects).await?;
+            arena.seed(&arena.mould_for(contender, Phase::Protected).await?, 0..objects).await?;
             let running = contender.start(&arena, None)?;
             running.sees_through(arena.delete_singly(0..WARM_UP)).await?;
             let times = running.sees_through(arena.delete_singly(WARM_UP..objects)).await?;
