@@ -274,12 +274,7 @@ async fn the_image_is_small_and_not_root_and_has_the_plugins_and_roots() {
     // The limit is for the release build. With another binary, only the rest of the image can be judged.
     let given = std::env::var("EPILOGUE_TEST_IMAGE_BINARY").ok().filter(|path| !path.is_empty());
     let limit = given.map_or(100_000_000, |path| fs::metadata(path).unwrap().len() + 10_000_000);
-    assert!(
-        facts["Size"].as_u64().unwrap() < limit,
-        "{} has {} bytes",
-        text(&facts["RepoTags"][0]),
-        facts["Size"]
-    );
+    assert!(facts["Size"].as_u64().unwrap() < limit, "{} has {} bytes", text(&facts["RepoTags"][0]), facts["Size"]);
 }
 
 #[tokio::test]

@@ -30,9 +30,10 @@ use super::{ApiError, Cluster, Depth, Kind, KindName, Query, Request};
 use crate::task;
 use resync::{Merge, Message};
 
-/// The server ends each watch after this long, so longer silence means a dead connection.
-const WATCH_TIME: Duration = Duration::from_secs(30);
-const WATCH_GRACE: Duration = Duration::from_secs(10);
+/// The server ends each watch after this long, so longer silence means a dead connection. Together with the
+/// grace, it has to leave time for a list within the 30 s in which a stuck object is to be noticed.
+const WATCH_TIME: Duration = Duration::from_secs(15);
+const WATCH_GRACE: Duration = Duration::from_secs(6);
 
 pub struct Watch {
     messages: mpsc::Receiver<Message>,

@@ -36,6 +36,7 @@ pub struct Api {
     objects: Arc<Mutex<BTreeMap<String, Value>>>,
     /// Each change's path and watch event. The resource version is its position, counted from 1.
     changes: watch::Sender<Vec<(String, Value)>>,
+    mutes: watch::Sender<()>,
     seen: Arc<Mutex<Vec<Seen>>>,
     injector: Arc<Mutex<Option<Injector>>>,
 }
@@ -156,16 +157,30 @@ impl Api {
         }
     }
 
+    /// The open watches deliver nothing more, and never end.
+    pub fn mute(&self) {
+        self.mutes.send_replace(());
+    }
+
     fn watch(&self, collection: String, query: &BTreeMap<String, String>) -> http::Response<axum::body::Body> {
         let start = (self.changes.subscribe(), query["resourceVersion"].parse::<usize>().unwrap());
         let changes = futures::stream::unfold(start, async |(mut changes, next)| {
             let change = changes.wait_for(|all| all.len() > next).await.ok()?[next].clone();
             Some((change, (changes, next + 1)))
         });
+        let (mutes, time) = (self.mutes.subscribe(), Duration::from_secs(query["timeoutSeconds"].parse().unwrap()));
+        let is_muted = move || mutes.has_changed().unwrap_or_default();
+        let is_muted_by_then = is_muted.clone();
+        let end = async move {
+            tokio::time::sleep(time).await;
+            if is_muted_by_then() {
+                std::future::pending().await
+            }
+        };
         let lines = changes
-            .filter(move |(path, _)| std::future::ready(is_in(path, &collection)))
+            .filter(move |(path, _)| std::future::ready(is_in(path, &collection) && !is_muted()))
             .map(|(_, event)| Ok::<_, Infallible>(Bytes::from(format!("{event}\n"))))
-            .take_until(tokio::time::sleep(Duration::from_secs(query["timeoutSeconds"].parse().unwrap())));
+            .take_until(end);
         http::Response::new(axum::body::Body::from_stream(lines))
     }
 }

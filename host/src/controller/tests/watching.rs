@@ -34,3 +34,17 @@ async fn a_resource_version_that_goes_backwards_leads_to_a_list() {
     pass(31).await;
     assert_eq!((scene.finalizers("new"), scene.get("old")), (json!([OURS]), None));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_connection_keeps_no_object_waiting_for_30_seconds() {
+    let (scene, _host) = Scene::start(json!({})).await;
+    scene.create("old");
+    pass(1).await;
+    scene.api.mute();
+    scene.create("new");
+    scene.delete("old");
+    pass(10).await;
+    assert!(scene.finalizers("new").is_null());
+    pass(15).await;
+    assert_eq!((scene.finalizers("new"), scene.get("old")), (json!([OURS]), None));
+}
