@@ -8,6 +8,7 @@ TEST_GUESTS := $(notdir $(wildcard tests/guests/*))
 CARGO := tests/with-tools rust cargo
 WASM_CARGO := tests/with-tools wasm32 cargo
 WITH_CONTROL_PLANE := tests/with-tools control-plane
+WITH_BACKENDS := tests/backends/with-backends
 
 # Guests get a target folder of their own, because another toolchain may build them.
 WASM_FLAGS := --locked --target wasm32-unknown-unknown --target-dir "$(TARGET)/wasm"
@@ -19,7 +20,7 @@ define guests
 	@$(foreach name,$(1),cp "$(TARGET)/wasm/wasm32-unknown-unknown/plugin/$(subst -,_,$(name)).wasm" "$(2)/$(name).wasm" &&) true
 endef
 
-.PHONY: help demo dev test test-flink test-scale chaos bench lint dist build plugins test-guests
+.PHONY: help demo demo-preview dev test test-backends test-flink test-scale chaos bench lint dist build plugins test-guests
 .NOTPARALLEL:
 
 # Most tests spend their time waiting for a timer.
@@ -31,11 +32,17 @@ help: ## List these targets
 demo: build ## Watch a deletion on a local control plane
 	@$(WITH_CONTROL_PLANE) "$(TARGET)/debug/examples/demo"
 
+demo-preview: build ## Watch a namespace take its bucket and its database along
+	@$(WITH_BACKENDS) $(WITH_CONTROL_PLANE) "$(TARGET)/debug/examples/preview"
+
 dev: build ## Run a local control plane and the host until Ctrl-C
 	@$(WITH_CONTROL_PLANE) "$(TARGET)/debug/examples/dev"
 
 test: build ## Run every test, or those that match T=NAME
 	$(WITH_CONTROL_PLANE) $(CARGO) test --locked --no-fail-fast -- $(T)
+
+test-backends: build ## Run the tests against real buckets, databases and APIs
+	$(WITH_BACKENDS) $(WITH_CONTROL_PLANE) $(CARGO) test --locked --test e2e -- --ignored --test-threads 3 backends::$(T)
 
 test-flink: build ## Run the tests that need a real Flink
 	tests/flink/with-flink $(WITH_CONTROL_PLANE) $(CARGO) test --locked --test e2e -- --ignored flink_job
@@ -49,7 +56,7 @@ chaos: build ## Check the promises while everything fails; CHAOS=--help lists th
 bench: plugins test-guests ## Measure against the peers; BENCH=--help lists the workloads
 	$(CARGO) build --locked --release -p epilogue --bins --examples
 	$(CARGO) build --locked --profile peers -p epilogue-peers -p epilogue-bench
-	@tests/bench/with-peers $(WITH_CONTROL_PLANE) "$(TARGET)/peers/bench" $(BENCH)
+	@$(WITH_BACKENDS) tests/bench/with-peers $(WITH_CONTROL_PLANE) "$(TARGET)/peers/bench" $(BENCH)
 
 lint: ## Run rustfmt and clippy
 	$(CARGO) fmt --all --check

@@ -138,5 +138,7 @@ networkPolicy:
   enabled: false
   # The peers that may read the metrics. Empty for any.
   metricsFrom: []
-  # Egress rules. Empty for no limit; otherwise they must allow DNS, the API server and what the rules call.
+  # Limits egress to DNS, an API server on 443 or 6443, the ports that `rules` call, and `egress`.
+  egressFromRules: false
+  # Egress rules. On their own, they must allow DNS, the API server and what the rules call. With neither, there is no limit.
   egress: []

@@ -49,3 +49,15 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub const MAX_BYTES: usize = 4096;
 }
+
+/// All that one attempt leaves for the next.
+#[derive(Debug, Clone, Default)]
+pub struct Saved {
+    pub checkpoint: Option<Checkpoint>,
+    /// It never leaves the host's memory.
+    pub memo: Option<String>,
+}
+
+impl Saved {
+    pub const MAX_MEMO_BYTES: usize = 16 << 10;
+}

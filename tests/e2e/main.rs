@@ -2,6 +2,7 @@
 
 mod authoring;
 mod availability;
+mod backends;
 mod blind_spots;
 mod brake;
 mod check;
@@ -20,6 +21,7 @@ mod leadership;
 mod ledger;
 mod ledger_size;
 mod load;
+mod logins;
 mod matching;
 mod metrics;
 mod modes;
@@ -35,3 +37,4 @@ mod scale;
 mod scope;
 mod skip;
 mod status;
+mod target_secrets;

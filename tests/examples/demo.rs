@@ -1,11 +1,10 @@
 //! `make demo`: one deletion, told step by step on a real control plane, with each step checked.
 
 use std::fs;
-use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::{Result, ensure};
-use epilogue_tests::{Backend, Build, ControlPlane, Host, Reply, find, until};
+use epilogue_tests::narration::{Kubectl, heading, show};
+use epilogue_tests::{Backend, Build, ControlPlane, Host, Reply};
 use serde_json::Value;
 
 const DNS_RULE: &str = include_str!("dns-record.yaml");
@@ -25,7 +24,7 @@ spec:
 async fn main() -> Result<()> {
     heading("Starting etcd, kube-apiserver and kube-controller-manager on loopback");
     let plane = ControlPlane::start().await?;
-    let kubectl = Kubectl { program: find("kubectl")?, folder: plane.folder().to_owned() };
+    let kubectl = Kubectl::new(&plane)?;
     let dns = Backend::start().await;
     let rules = plane.folder().join("rules");
     fs::create_dir(&rules)?;
@@ -82,44 +81,4 @@ async fn main() -> Result<()> {
     drop(plane);
     show("Every step checked out. `make dev` leaves this set-up running for you.");
     Ok(())
-}
-
-fn heading(text: &str) {
-    println!("\n== {text}\n");
-}
-
-fn show(text: &str) {
-    text.lines().for_each(|line| println!("   {line}"));
-}
-
-struct Kubectl {
-    program: PathBuf,
-    folder: PathBuf,
-}
-
-impl Kubectl {
-    fn run(&self, arguments: &str) -> Result<String> {
-        let mut command = Command::new(&self.program);
-        command.env_clear().env("HOME", &self.folder).env("KUBECONFIG", self.folder.join("kubeconfig"));
-        let output = command.args(arguments.split(' ')).output()?;
-        ensure!(output.status.success(), "kubectl {arguments}: {}", String::from_utf8_lossy(&output.stderr));
-        Ok(String::from_utf8(output.stdout)?)
-    }
-
-    fn tell(&self, arguments: &str) -> Result<()> {
-        show(&format!("$ kubectl {arguments}"));
-        self.run(arguments).map(|output| show(&output))
-    }
-
-    /// Repeats a command until its output has `expected` in it.
-    async fn when(&self, arguments: &str, expected: &str) -> String {
-        until(&format!("kubectl {arguments} shows {expected}"), async || {
-            self.run(arguments).ok().filter(|output| output.contains(expected))
-        })
-        .await
-    }
-
-    async fn tell_when(&self, arguments: &str, expected: &str) {
-        show(&format!("$ kubectl {arguments}\n{}", self.when(arguments, expected).await));
-    }
 }

@@ -172,3 +172,10 @@ gone:
   - /api/v1/namespaces/cluster-c1/secrets/receivers
   - /api/v1/namespaces/cluster-c1/configmaps/mla-gateway
 requests: [DELETE /api/orgs/7, DELETE /api/admin/users/2, DELETE /api/dashboards/uid/nodes, DELETE /api/v1/alerts]
+---
+# These need real servers, so tests/e2e/backends/recipes.rs runs them.
+example: s3-bucket/preview-bucket.yaml
+isRecipe: true
+---
+example: sql/preview-database.yaml
+isRecipe: true

@@ -31,6 +31,17 @@ pub fn repository_file(path: &str) -> String {
     std::fs::read_to_string(repository_path(path)).unwrap()
 }
 
+/// The rule of this name in a page of the docs, as it is written there.
+pub fn documented_rule(page: &str, name: &str) -> String {
+    let text = repository_file(page);
+    let mut rules =
+        text.split("```").filter_map(|block| block.strip_prefix("yaml\n")).flat_map(|block| block.split("---\n"));
+    let is_it = |rule: &&str| {
+        [format!("  name: {name}\n"), format!("metadata: {{name: {name}}}")].iter().any(|line| rule.contains(line))
+    };
+    rules.find(is_it).unwrap_or_else(|| panic!("{page} has no rule {name}")).to_owned()
+}
+
 /// Tests run from its folder `deps`, and examples from `examples`.
 fn profile_dir() -> PathBuf {
     let program = std::env::current_exe().unwrap();

@@ -52,7 +52,7 @@ impl ControlPlane {
         let mut plane = Self { servers: Vec::new(), etcd: String::new(), scratch: Scratch::new() };
         let folder = plane.scratch.path.clone();
         let file = |name: &str| folder.join(name).display().to_string();
-        let [client_port, peer_port, api_port] = free_ports()?;
+        let [client_port, peer_port, api_port] = free_ports();
         let (etcd, peer) = (format!("http://127.0.0.1:{client_port}"), format!("http://127.0.0.1:{peer_port}"));
 
         plane.etcd.clone_from(&etcd);
@@ -225,8 +225,7 @@ pub fn find(program: &str) -> Result<PathBuf> {
     found.with_context(|| format!("{program} is in neither KUBEBUILDER_ASSETS nor PATH. A real control plane is needed; `make test` installs one"))
 }
 
-fn free_ports() -> Result<[u16; 3]> {
-    let listeners =
-        [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
-    Ok(listeners.each_ref().map(|listener| listener.local_addr().unwrap().port()))
+pub fn free_ports<const N: usize>() -> [u16; N] {
+    let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    listeners.each_ref().map(|listener| listener.local_addr().unwrap().port())
 }

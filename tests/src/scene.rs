@@ -206,6 +206,13 @@ impl Scene {
         self.api.call("POST", &path, Some(&object)).await.unwrap()
     }
 
+    /// Creates or replaces a Secret's data.
+    pub async fn put_secret(&self, namespace: &str, name: &str, data: Value) {
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
+        let path = format!("/api/v1/namespaces/{namespace}/secrets/{name}?fieldManager=test&force=true");
+        self.api.call("PATCH", &path, Some(&secret)).await.unwrap();
+    }
+
     /// Creates a target, and waits for the host to add its finalizer.
     pub async fn protected(&self, name: &str, object: Value) -> Value {
         self.create(name, object).await;

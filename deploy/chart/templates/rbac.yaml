@@ -22,6 +22,20 @@
 {{- end -}}
 {{- end -}}
 
+{{- /* (list FOUND VALUE): adds each credential at or below the value to the list for its source. */ -}}
+{{- define "epilogue.findCredentials" -}}
+{{- $found := first . -}}
+{{- if or (kindIs "map" (last .)) (kindIs "slice" (last .)) -}}
+  {{- range $key, $value := last . -}}
+    {{- if and (hasKey $found (toString $key)) (kindIs "map" $value) -}}
+      {{- $_ := set $found $key (append (get $found $key) $value) -}}
+    {{- else -}}
+      {{- include "epilogue.findCredentials" (list $found $value) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{- if .Values.rbac.create }}
 {{- $roles := dict }}
 {{- $home := .Release.Namespace }}
@@ -44,17 +58,25 @@
 {{- range $name, $spec := .Values.rules }}
 {{- if $spec }}
   {{- $grants := dig "allow" "kubernetes" list $spec }}
+  {{- $credentials := dict "secretKeyRef" list "targetSecretKeyRef" list "serviceAccountToken" list }}
+  {{- include "epilogue.findCredentials" (list $credentials $spec.allow) }}
   {{- range $spec.match }}
     {{- $resource := include "epilogue.resource" (list $ .) | fromJson }}
-    {{- $target := dict "apiGroups" (list $resource.group) "resources" (list $resource.plural) "verbs" $targetVerbs }}
+    {{- /* What the host watches and puts finalizers on: the kind, and the targets' own Secrets. */}}
+    {{- $watched := list (dict "apiGroups" (list $resource.group) "resources" (list $resource.plural)) }}
+    {{- range $resource.namespaced | ternary $credentials.targetSecretKeyRef list }}
+      {{- $secret := required (printf "rule %s has a targetSecretKeyRef with no name" $name) .name | toString }}
+      {{- $watched = append $watched (merge (dict "apiGroups" (list "") "resources" (list "secrets")) (contains "{{" $secret | ternary dict (dict "resourceNames" (list $secret)))) }}
+    {{- end }}
+    {{- $verbs := $targetVerbs }}
     {{- $namespaces := and $resource.namespaced $.Values.watchNamespaces | default (list "") }}
     {{- if and $.Values.rbac.narrow $resource.namespaced (not $.Values.watchNamespaces) .namespaces (not (contains "*" (toString .namespaces))) }}
-      {{- include "epilogue.allow" (list $roles "" (merge (dict "verbs" (list "list" "watch")) (omit $target "verbs"))) }}
-      {{- $target = merge (dict "verbs" (list "get" "patch")) (omit $target "verbs") }}
+      {{- range $watched }}{{ include "epilogue.allow" (list $roles "" (merge (dict "verbs" (list "list" "watch")) .)) }}{{ end }}
+      {{- $verbs = list "get" "patch" }}
       {{- $namespaces = toStrings .namespaces }}
     {{- end }}
     {{- range $namespace := $namespaces }}
-      {{- include "epilogue.allow" (list $roles $namespace $target) }}
+      {{- range $watched }}{{ include "epilogue.allow" (list $roles $namespace (merge (dict "verbs" $verbs) .)) }}{{ end }}
       {{- include "epilogue.allow" (list $roles ($resource.namespaced | ternary $namespace "default") $events) }}
       {{- range $grants }}
         {{- if and $resource.namespaced (not .namespaces) }}{{ include "epilogue.allowGrant" (list $roles $namespace .) }}{{ end }}
@@ -71,16 +93,13 @@
     {{- end }}
   {{- end }}
 
-  {{- range dig "allow" "http" list $spec }}
-    {{- $basicAuth := .basicAuth | default dict }}
-    {{- $credentials := list $basicAuth.username $basicAuth.password }}
-    {{- range .headers }}{{ $credentials = append $credentials . }}{{ end }}
-    {{- range $credentials }}
-      {{- with and (kindIs "map" .) .secretKeyRef }}
-        {{- $secret := required (printf "rule %s has a secretKeyRef with no name" $name) .name | toString }}
-        {{- include "epilogue.allow" (list $roles (.namespace | default $home | toString) (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list $secret) "verbs" (list "get"))) }}
-      {{- end }}
-    {{- end }}
+  {{- range $credentials.secretKeyRef }}
+    {{- $secret := required (printf "rule %s has a secretKeyRef with no name" $name) .name | toString }}
+    {{- include "epilogue.allow" (list $roles (.namespace | default $home | toString) (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list $secret) "verbs" (list "get"))) }}
+  {{- end }}
+  {{- range $credentials.serviceAccountToken }}
+    {{- $account := .name | default (include "epilogue.serviceAccountName" $) | toString }}
+    {{- include "epilogue.allow" (list $roles $home (dict "apiGroups" (list "") "resources" (list "serviceaccounts/token") "resourceNames" (list $account) "verbs" (list "create"))) }}
   {{- end }}
 {{- end }}
 {{- end }}
@@ -91,11 +110,12 @@ host keeps what it needs to report and release them. Only what it has already: t
 */}}
 {{- if .Release.IsUpgrade }}
   {{- $ledger := lookup "v1" "ConfigMap" $home $ledgerName | dig "data" "ledger.json" "{}" | fromJson }}
-  {{- range $ledger.claims }}
+  {{- range concat ($ledger.claims | default list) ($ledger.secretClaims | default list) }}
     {{- $within := .within | default list }}
     {{- if hasKey . "scope" }}{{ $within = index $ledger.scopes (int .scope) }}{{ end }}
     {{- $resource := include "epilogue.resource" (list $ .) | fromJson }}
     {{- $target := dict "apiGroups" (list $resource.group) "resources" (list $resource.plural) "verbs" $targetVerbs }}
+    {{- with .name }}{{ $_ := set $target "resourceNames" (list .) }}{{ end }}
     {{- range $namespace := append $within "" }}
       {{- $had := (lookup "rbac.authorization.k8s.io/v1" (empty $namespace | ternary "ClusterRole" "Role") $namespace $roleName).rules | default list }}
       {{- range has $target $had | ternary (list $target $events) list }}

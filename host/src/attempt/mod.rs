@@ -6,7 +6,7 @@ use crate::capability::{Effects, Granted, Guard};
 use crate::catalog::LoadedRule;
 use crate::document::Problem;
 use crate::object::Object;
-use crate::outcome::{Cause, Checkpoint, Outcome};
+use crate::outcome::{Cause, Outcome, Saved};
 use crate::reply_budget::ReplyRoom;
 use crate::rule::{Reserved, Scope};
 use crate::sandbox::AttemptContext;
@@ -18,12 +18,12 @@ pub struct Attempt<'a> {
     pub cause: Cause,
     pub number: u32,
     pub retry_requested: bool,
-    pub checkpoint: Option<Checkpoint>,
+    pub saved: Saved,
 }
 
 impl Attempt<'_> {
-    /// Returns the outcome and the checkpoint for the next attempt. Dropping the future stops the plugin.
-    pub async fn run(self, effects: Arc<dyn Effects>, reserved: Arc<Reserved>) -> (Outcome, Option<Checkpoint>) {
+    /// Returns the outcome and what was saved for the next attempt. Dropping the future stops the plugin.
+    pub async fn run(self, effects: Arc<dyn Effects>, reserved: Arc<Reserved>) -> (Outcome, Saved) {
         self.run_noting(effects, reserved, &mut false).await
     }
 
@@ -33,19 +33,19 @@ impl Attempt<'_> {
         effects: Arc<dyn Effects>,
         reserved: Arc<Reserved>,
         plugin_ran: &mut bool,
-    ) -> (Outcome, Option<Checkpoint>) {
+    ) -> (Outcome, Saved) {
         let Self {
             rule: LoadedRule { rule, cleaner, cpu_share, reply_share, .. },
             object,
             cause,
             number,
             retry_requested,
-            checkpoint,
+            saved,
         } = self;
         let stalled = |reason: String| Outcome::Stalled { reason: text::line(reason) };
         let cleaner = match cleaner {
             Ok(cleaner) => cleaner,
-            Err(fault) => return (stalled(format!("the rule cannot run: {fault}")), checkpoint),
+            Err(fault) => return (stalled(format!("the rule cannot run: {fault}")), saved),
         };
         let guard = Guard::new(object, reserved, effects.host_namespace());
         let object = guard.target.clone();
@@ -56,19 +56,28 @@ impl Attempt<'_> {
         };
         let (config, permits) = match expanded.await {
             Ok(expanded) => expanded,
-            Err(problem) => return (stalled(problem.to_string()), checkpoint),
+            Err(problem) => return (stalled(problem.to_string()), saved),
         };
-        let capabilities = Arc::new(Granted { effects, permits, guard, room: ReplyRoom::new(reply_share.clone()) });
+        let capabilities = Arc::new(Granted::new(effects, permits, guard, ReplyRoom::new(reply_share.clone())));
         let context = AttemptContext {
             rule: rule.name.clone(),
             object,
             cause,
             number,
             retry_requested,
-            checkpoint,
-            capabilities,
+            saved,
+            config,
+            capabilities: capabilities.clone(),
         };
         *plugin_ran = true;
-        cleaner.plugin.exports.cleanup(&config, context, rule.limits, cpu_share).await
+        let (mut outcome, saved) = cleaner.plugin.exports.cleanup(context, rule.limits, cpu_share).await;
+        // The plugin cannot say which credential a server has turned down.
+        if let (Outcome::Retry { reason, .. } | Outcome::Stalled { reason }, Some(sent)) =
+            (&mut outcome, capabilities.refused_credentials())
+        {
+            *reason =
+                text::line(format!("{}; the host sent {sent}", text::printable(reason, text::LINE_LIMIT * 2 / 3)));
+        }
+        (outcome, saved)
     }
 }

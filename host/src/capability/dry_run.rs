@@ -5,10 +5,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Action, Backends, Checked, Effects, Journal, Operation, apply_patch};
+use super::{
+    Action, Backends, Caller, Checked, Effects, Journal, Operation, Socket, SqlReply, SqlSession, Statement,
+    apply_patch,
+};
 use crate::cluster::{Depth, Kind, KindName};
 use crate::reply_budget::ReplyRoom;
-use crate::rule::grant::HttpGrant;
+use crate::rule::grant::{HttpGrant, SocketAddress, SqlPermit, TcpGrant};
 use crate::sandbox::{CallError, ErrorKind, HttpResponse};
 
 pub struct DryRun {
@@ -59,6 +62,10 @@ impl Effects for DryRun {
         kind
     }
 
+    async fn confirm_absent(&self, name: &KindName) -> Result<(), CallError> {
+        self.live.confirm_absent(name).await
+    }
+
     async fn kubernetes(&self, operation: Operation, room: &ReplyRoom) -> Result<String, CallError> {
         let guess = match &operation.action {
             Action::Get { .. } | Action::List(_) => return self.live.kubernetes(operation, room).await,
@@ -93,15 +100,49 @@ impl Effects for DryRun {
         Ok(guess.to_string())
     }
 
-    async fn http(&self, request: &Checked, grant: &HttpGrant, room: &ReplyRoom) -> Result<HttpResponse, CallError> {
+    async fn http(&self, request: &Checked, grant: &HttpGrant, caller: Caller<'_>) -> Result<HttpResponse, CallError> {
         if grant.read_only {
-            return self.live.http(request, grant, room).await;
+            return self.live.http(request, grant, caller).await;
         }
         let headers = vec![("content-type".to_owned(), "application/json".to_owned())];
         Ok(HttpResponse { status: 200, headers, body: b"{}".to_vec() })
     }
 
+    async fn sql(&self, permit: &SqlPermit, caller: Caller<'_>) -> Result<Box<dyn SqlSession>, CallError> {
+        if permit.grant.read_only { self.live.sql(permit, caller).await } else { Ok(Box::new(Withheld)) }
+    }
+
+    async fn tcp(
+        &self,
+        address: &SocketAddress,
+        grant: &TcpGrant,
+        caller: Caller<'_>,
+    ) -> Result<Box<dyn Socket>, CallError> {
+        if grant.read_only { self.live.tcp(address, grant, caller).await } else { Ok(Box::new(Withheld)) }
+    }
+
     fn journal(&self) -> Option<&Journal> {
         Some(&self.journal)
+    }
+}
+
+/// A connection that leads nowhere.
+struct Withheld;
+
+#[async_trait::async_trait]
+impl SqlSession for Withheld {
+    async fn run(&mut self, _: &Statement, _: &ReplyRoom) -> Result<SqlReply, CallError> {
+        Ok(SqlReply::count(0))
+    }
+}
+
+#[async_trait::async_trait]
+impl Socket for Withheld {
+    async fn send(&mut self, _: &[u8]) -> Result<(), String> {
+        Ok(())
+    }
+
+    async fn receive(&mut self, _: usize) -> Result<Vec<u8>, String> {
+        Err("it is withheld, and no reply can be made up for an unknown protocol".to_owned())
     }
 }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::operation::{apply_patch, operations};
 use crate::cluster::Kind;
 use crate::object::{Object, api_group};
+use crate::rule::grant::is_offered_as_credential;
 use crate::rule::{Reserved, names};
 use crate::sandbox::CallError;
 
@@ -45,7 +46,8 @@ pub struct Guard {
 impl Guard {
     pub fn new(target: Arc<Object>, reserved: Arc<Reserved>, host_namespace: &str) -> Self {
         let mut guard = Self { target, reserved, host_namespace: host_namespace.to_owned() };
-        if guard.is_injected_secret(&Address::of(&guard.target)) {
+        let address = Address::of(&guard.target);
+        if guard.is_injected_secret(&address) || guard.check_labels(&address, guard.target.json()).is_err() {
             let mut json = guard.target.json().clone();
             json["data"] = json!({});
             // `kubectl apply` and its kin copy the data into annotations.
@@ -66,6 +68,20 @@ impl Guard {
             && (*name == "epilogue" || name.starts_with("epilogue-"));
         if is_host_state {
             return Err(refusal(&format!("touch {kind} {namespace}/{name}, whose name is reserved for the host")));
+        }
+        Ok(())
+    }
+
+    /// Whether [`Guard::check_labels`] has a say, which costs a read.
+    pub fn depends_on_labels(&self, address: &Address<'_>) -> bool {
+        (address.group, address.kind) == ("", "Secret")
+            && self.reserved.has_labelled_secrets(address.namespace.unwrap_or_default())
+    }
+
+    pub fn check_labels(&self, address: &Address<'_>, object: &Value) -> Result<(), CallError> {
+        if is_offered_as_credential(object) && self.depends_on_labels(address) {
+            let (namespace, name) = (address.namespace.unwrap_or_default(), address.name);
+            return Err(refusal(&format!("touch Secret {namespace}/{name}, which is labelled as a credential")));
         }
         Ok(())
     }
@@ -126,7 +142,7 @@ impl Guard {
                 let field = |name| item["metadata"][name].as_str();
                 let address =
                     Address { group, kind, namespace: field("namespace"), name: field("name").unwrap_or_default() };
-                self.check_address(&address).is_ok()
+                self.check_address(&address).and_then(|()| self.check_labels(&address, item)).is_ok()
             });
         }
         serde_json::to_string(&page)

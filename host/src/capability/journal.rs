@@ -6,7 +6,9 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::object::api_group;
-use crate::sandbox::{CallError, Collection, ErrorKind, HttpRequest, HttpResponse, KubeCall, KubeRequest};
+use crate::sandbox::{
+    CallError, Collection, ErrorKind, HttpRequest, HttpResponse, KubeCall, KubeRequest, TcpAction, TcpRequest,
+};
 
 #[derive(Default)]
 pub struct Journal(Mutex<Vec<Entry>>);
@@ -19,6 +21,8 @@ pub enum Entry {
 pub enum Call {
     Kubernetes(KubernetesCall),
     Http(HttpCall),
+    Sql(SqlCall),
+    Tcp(TcpCall),
 }
 
 #[derive(Clone)]
@@ -41,6 +45,30 @@ pub struct HttpCall {
     /// Its grant is `readOnly`.
     pub is_read: bool,
     pub reply: Result<HttpResponse, CallError>,
+}
+
+#[derive(Clone)]
+pub struct SqlCall {
+    /// `sql CONNECTION: STATEMENT`
+    pub line: String,
+    /// On one line.
+    pub statement: String,
+    /// The parameters.
+    pub body: Value,
+    pub is_read: bool,
+    pub reply: Result<Value, CallError>,
+}
+
+#[derive(Clone)]
+pub struct TcpCall {
+    /// `tcp VERB ADDRESS`
+    pub line: String,
+    pub verb: &'static str,
+    pub address: String,
+    /// What was sent, as text.
+    pub body: Value,
+    pub is_read: bool,
+    pub reply: Result<Vec<u8>, CallError>,
 }
 
 /// A call that is under way. It keeps its position in the journal, since replies may come in another order.
@@ -87,14 +115,20 @@ impl Entry {
 impl Call {
     pub fn line(&self) -> &str {
         match self {
-            Self::Kubernetes(KubernetesCall { line, .. }) | Self::Http(HttpCall { line, .. }) => line,
+            Self::Kubernetes(KubernetesCall { line, .. })
+            | Self::Http(HttpCall { line, .. })
+            | Self::Sql(SqlCall { line, .. })
+            | Self::Tcp(TcpCall { line, .. }) => line,
         }
     }
 
     /// JSON where it parses, else text. Null if there is none.
     pub fn body(&self) -> &Value {
         match self {
-            Self::Kubernetes(KubernetesCall { body, .. }) | Self::Http(HttpCall { body, .. }) => body,
+            Self::Kubernetes(KubernetesCall { body, .. })
+            | Self::Http(HttpCall { body, .. })
+            | Self::Sql(SqlCall { body, .. })
+            | Self::Tcp(TcpCall { body, .. }) => body,
         }
     }
 
@@ -102,7 +136,9 @@ impl Call {
     pub fn is_read(&self) -> bool {
         match self {
             Self::Kubernetes(call) => ["get", "list"].contains(&call.verb),
-            Self::Http(call) => call.is_read,
+            Self::Http(HttpCall { is_read, .. })
+            | Self::Sql(SqlCall { is_read, .. })
+            | Self::Tcp(TcpCall { is_read, .. }) => *is_read,
         }
     }
 
@@ -110,6 +146,8 @@ impl Call {
         match self {
             Self::Kubernetes(call) => call.reply.as_ref().err(),
             Self::Http(call) => call.reply.as_ref().err(),
+            Self::Sql(call) => call.reply.as_ref().err(),
+            Self::Tcp(call) => call.reply.as_ref().err(),
         }
     }
 
@@ -129,6 +167,18 @@ impl From<KubernetesCall> for Call {
 impl From<HttpCall> for Call {
     fn from(call: HttpCall) -> Self {
         Self::Http(call)
+    }
+}
+
+impl From<SqlCall> for Call {
+    fn from(call: SqlCall) -> Self {
+        Self::Sql(call)
+    }
+}
+
+impl From<TcpCall> for Call {
+    fn from(call: TcpCall) -> Self {
+        Self::Tcp(call)
     }
 }
 
@@ -175,6 +225,42 @@ impl HttpCall {
             reply: unanswered(),
         }
     }
+}
+
+impl SqlCall {
+    pub(super) fn new(connection: &str, statement: &str) -> Self {
+        let statement = on_one_line(statement);
+        Self {
+            line: format!("sql {connection}: {statement}"),
+            statement,
+            body: Value::Null,
+            is_read: false,
+            reply: unanswered(),
+        }
+    }
+}
+
+impl TcpCall {
+    pub(super) fn new(request: &TcpRequest) -> Self {
+        let (verb, address, body) = match &request.action {
+            TcpAction::Connect { address } => ("connect", address.as_str(), Value::Null),
+            TcpAction::Send { data } => ("send", "", String::from_utf8_lossy(data).into()),
+            TcpAction::Receive { .. } => ("receive", "", Value::Null),
+            TcpAction::Close => ("close", "", Value::Null),
+        };
+        let mut call =
+            Self { line: String::new(), verb, address: String::new(), body, is_read: false, reply: unanswered() };
+        call.aim_at(address);
+        call
+    }
+
+    pub(super) fn aim_at(&mut self, address: &str) {
+        (self.line, self.address) = (format!("tcp {} {address}", self.verb), address.to_owned());
+    }
+}
+
+pub fn on_one_line(statement: &str) -> String {
+    statement.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn unanswered<T>() -> Result<T, CallError> {

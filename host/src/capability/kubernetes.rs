@@ -26,6 +26,8 @@ const MAX_REQUEST_BYTES: usize = 3 << 20;
 struct GetOptions {
     #[serde(default)]
     metadata_only: bool,
+    #[serde(default)]
+    optional: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,6 +38,7 @@ struct ListOptions {
     r#continue: String,
     limit: Option<u32>,
     metadata_only: bool,
+    optional: bool,
 }
 
 #[derive(Deserialize)]
@@ -58,18 +61,20 @@ struct DeleteOptions {
 
 impl Import for KubeRequest {
     type Record = KubernetesCall;
-    type Admitted = Operation;
+    /// `None` lists a kind that does not exist.
+    type Admitted = Option<Operation>;
     type Reply = String;
 
     fn record(&self) -> KubernetesCall {
         KubernetesCall::new(self)
     }
 
-    async fn admit(self, granted: &Granted) -> Result<Operation, CallError> {
+    async fn admit(self, granted: &Granted) -> Result<Option<Operation>, CallError> {
         check(granted, self).await
     }
 
-    async fn send(operation: Operation, granted: &Granted) -> Result<String, CallError> {
+    async fn send(operation: Option<Operation>, granted: &Granted) -> Result<String, CallError> {
+        let Some(operation) = operation else { return Ok(json!({"items": [], "metadata": {}}).to_string()) };
         let listed =
             matches!(operation.action, Action::List(_)).then(|| (operation.kind.clone(), operation.namespace.clone()));
         let reply = granted.effects.kubernetes(operation, &granted.room).await?;
@@ -85,7 +90,7 @@ impl Import for KubeRequest {
 async fn check(
     granted: &Granted,
     KubeRequest { collection, call, options }: KubeRequest,
-) -> Result<Operation, CallError> {
+) -> Result<Option<Operation>, CallError> {
     let Collection { api_version, kind, namespace } = collection;
     if !names::is_api_version(&api_version) || !names::is_name(&kind) {
         return Err(CallError::invalid(text::line(format!(
@@ -99,7 +104,18 @@ async fn check(
         let access = Access { verb: call.verb(), group, resource: &resource, namespace, name: None };
         granted.permits.kubernetes(&access).map_err(|denial| CallError::denied(text::line(denial)))?;
     }
-    let kind = granted.effects.kind(&KindName { api_version, kind }).await?;
+    let name = KindName { api_version, kind };
+    let kind = match granted.effects.kind(&name).await {
+        Err(error) if error.kind == ErrorKind::UnknownKind && is_optional(&call, &options)? => {
+            granted.effects.confirm_absent(&name).await?;
+            return if matches!(call, KubeCall::List) {
+                Ok(None)
+            } else {
+                Err(CallError::api(404, format!("there is no {name}")))
+            };
+        }
+        kind => kind?,
+    };
     let namespace = namespace.filter(|_| kind.namespaced);
     match &namespace {
         Some(name) if !names::is_dns_label(name) => {
@@ -112,13 +128,21 @@ async fn check(
     }
     let api = Api { granted, kind: &kind, namespace: namespace.as_deref() };
     let action = match call {
-        KubeCall::Get { name } => api.get(name, &parse("options", &options)?),
+        KubeCall::Get { name } => api.get(name, &parse("options", &options)?).await,
         KubeCall::List => api.list(parse("options", &options)?),
         KubeCall::Create { object } => api.create(parse("object", &object)?, parse("options", &options)?),
         KubeCall::Patch { name, patch } => api.patch(name, parse("patch", &patch)?, parse("options", &options)?).await,
-        KubeCall::Delete { name, uid } => api.delete(name, &uid, &parse("options", &options)?),
+        KubeCall::Delete { name, uid } => api.delete(name, &uid, &parse("options", &options)?).await,
     };
-    action.map(|action| api.operation(action))
+    action.map(|action| Some(api.operation(action)))
+}
+
+fn is_optional(call: &KubeCall, options: &str) -> Result<bool, CallError> {
+    Ok(match call {
+        KubeCall::Get { .. } => parse::<GetOptions>("options", options)?.optional,
+        KubeCall::List => parse::<ListOptions>("options", options)?.optional,
+        _ => false,
+    })
 }
 
 struct Api<'a> {
@@ -128,8 +152,8 @@ struct Api<'a> {
 }
 
 impl Api<'_> {
-    fn get(&self, name: String, options: &GetOptions) -> Result<Action, CallError> {
-        self.admit("get", &name, None)?;
+    async fn get(&self, name: String, options: &GetOptions) -> Result<Action, CallError> {
+        self.admit("get", &name, None).await?;
         Ok(Action::Get { name, subresource: None, depth: depth(options.metadata_only) })
     }
 
@@ -171,7 +195,7 @@ impl Api<'_> {
             return Err(CallError::invalid("a patch is a JSON object or a JSON array"));
         }
         let subresource = options.subresource;
-        self.admit("patch", &name, subresource.as_deref())?;
+        self.admit("patch", &name, subresource.as_deref()).await?;
         if guard::may_touch_ours(&patch) {
             let read = Action::Get { name: name.clone(), subresource: subresource.clone(), depth: Depth::Full };
             let current =
@@ -181,11 +205,11 @@ impl Api<'_> {
         Ok(Action::Patch { name, subresource, patch })
     }
 
-    fn delete(&self, name: String, uid: &str, options: &DeleteOptions) -> Result<Action, CallError> {
+    async fn delete(&self, name: String, uid: &str, options: &DeleteOptions) -> Result<Action, CallError> {
         if uid.is_empty() {
             return Err(CallError::invalid("a delete needs the object's UID"));
         }
-        self.admit("delete", &name, None)?;
+        self.admit("delete", &name, None).await?;
         self.granted.guard.check_delete(&self.address(&name), uid)?;
         let options = json!({
             "preconditions": {"uid": uid, "resourceVersion": options.resource_version},
@@ -197,7 +221,7 @@ impl Api<'_> {
     }
 
     /// Checks a call on one existing object.
-    fn admit(&self, verb: &str, name: &str, subresource: Option<&str>) -> Result<(), CallError> {
+    async fn admit(&self, verb: &str, name: &str, subresource: Option<&str>) -> Result<(), CallError> {
         // An empty name would turn a delete into one of the whole collection.
         if ["", ".", ".."].contains(&name) || name.contains(['/', '%']) || name.len() > 1024 {
             return Err(CallError::invalid(text::line(format!("{name:?} is not an object's name"))));
@@ -208,7 +232,13 @@ impl Api<'_> {
             Some(_) => return Err(CallError::invalid("the only subresources are status and scale")),
         };
         self.permit(verb, &format!("{}{suffix}", self.kind.plural), Some(name))?;
-        self.granted.guard.check_address(&self.address(name))
+        let (Granted { guard, effects, room, .. }, address) = (self.granted, self.address(name));
+        guard.check_address(&address)?;
+        if !guard.depends_on_labels(&address) {
+            return Ok(());
+        }
+        let read = Action::Get { name: name.to_owned(), subresource: None, depth: Depth::Metadata };
+        guard.check_labels(&address, &parse_reply(&effects.kubernetes(self.operation(read), room).await?)?)
     }
 
     fn permit(&self, verb: &str, resource: &str, name: Option<&str>) -> Result<(), CallError> {

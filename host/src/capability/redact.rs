@@ -8,19 +8,24 @@ pub const MASK: &str = "[redacted]";
 /// Anything shorter turns up in replies by chance, and masking it would garble them.
 const SHORTEST: usize = 6;
 
-#[derive(Default)]
+/// Longest first: masking a part would leave the rest of a longer one unrecognised.
+#[derive(Clone, Default)]
 pub struct Redactor(Vec<String>);
 
 impl Redactor {
-    /// Hides the text as it is, and as JSON or a URL would quote it.
+    /// Hides the text as it is, and as JSON, a URL or a form would quote it.
     pub fn hide(&mut self, secret: &str) {
         // In `Bearer abc`, a server may well quote only the token.
-        let token = secret.rsplit(' ').next().unwrap_or(secret);
-        for text in [secret, token].into_iter().filter(|text| text.len() >= SHORTEST) {
-            let in_json = json_escaped(text);
-            for form in [text.to_owned(), in_json.replace('/', "\\/"), in_json, url_encoded(text).to_string()] {
+        let token = secret.rsplit(' ').next().filter(|token| token.len() >= SHORTEST);
+        for text in [secret].into_iter().chain(token).filter(|text| !text.is_empty()) {
+            let mut forms = vec![text.to_owned()];
+            if text.len() >= SHORTEST {
+                let in_json = json_escaped(text);
+                let in_form = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
+                forms.extend([in_json.replace('/', "\\/"), in_json, url_encoded(text).to_string(), in_form]);
+            }
+            for form in forms {
                 if !self.0.contains(&form) {
-                    // Longest first: masking a part would leave the rest of a longer one unrecognised.
                     self.0.insert(self.0.partition_point(|known| known.len() >= form.len()), form);
                 }
             }
@@ -31,21 +36,32 @@ impl Redactor {
         self.0.is_empty()
     }
 
-    pub fn clean(&self, mut bytes: Vec<u8>) -> Vec<u8> {
-        for secret in &self.0 {
-            let (mut cleaned, mut copied) = (Vec::new(), 0);
-            for found in memmem::find_iter(&bytes, secret) {
-                cleaned.extend_from_slice(&bytes[copied..found]);
-                cleaned.extend_from_slice(MASK.as_bytes());
-                copied = found + secret.len();
-            }
-            if copied > 0 {
-                cleaned.extend_from_slice(&bytes[copied..]);
-                bytes = cleaned;
-            }
-        }
-        bytes
+    pub fn clean(&self, bytes: Vec<u8>) -> Vec<u8> {
+        self.0.iter().filter(|secret| secret.len() >= SHORTEST).fold(bytes, |bytes, secret| mask(bytes, secret))
     }
+
+    pub fn clean_text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.clean(text.into())).into_owned()
+    }
+
+    /// Masks short secrets too. For what a server says of a login, which only people read.
+    pub fn clean_message(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.0.iter().fold(text.into(), |bytes, secret| mask(bytes, secret))).into_owned()
+    }
+}
+
+fn mask(bytes: Vec<u8>, secret: &str) -> Vec<u8> {
+    let (mut cleaned, mut copied) = (Vec::new(), 0);
+    for found in memmem::find_iter(&bytes, secret) {
+        cleaned.extend_from_slice(&bytes[copied..found]);
+        cleaned.extend_from_slice(MASK.as_bytes());
+        copied = found + secret.len();
+    }
+    if copied == 0 {
+        return bytes;
+    }
+    cleaned.extend_from_slice(&bytes[copied..]);
+    cleaned
 }
 
 #[cfg(test)]
@@ -70,5 +86,6 @@ mod tests {
             String::from_utf8(redactor.clean(reply.to_vec())).unwrap(),
             "admin [redacted] [redacted] [redacted] ?t=[redacted]"
         );
+        assert_eq!(redactor.clean_message("wrong password admin"), "wrong password [redacted]");
     }
 }

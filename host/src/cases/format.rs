@@ -27,6 +27,10 @@ pub struct Case {
     pub kinds: Vec<KindEntry>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub http: Vec<Exchange>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sql: Vec<SqlExchange>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tcp: Vec<TcpExchange>,
     /// As if read back from the object before the first attempt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub checkpoint: Option<String>,
@@ -73,6 +77,54 @@ pub struct Exchange {
     pub error: Option<String>,
 }
 
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SqlExchange {
+    /// With its names quoted. * stands for any text.
+    pub statement: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub columns: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rows: Vec<Vec<Value>>,
+    /// The rows returned or changed. The default is the length of `rows`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub count: Option<u64>,
+    /// The server refuses the statement with this code.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sqlstate: Option<String>,
+    /// The server's message; or, without `sqlstate`, why no reply comes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct TcpExchange {
+    /// `HOST:PORT`, in which * stands for any text.
+    pub address: String,
+    /// What one send holds, in which * stands for any text. Without it, the entry is for the connect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub send: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reply: String,
+    /// For bytes that are not text.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reply_base64: String,
+    /// The server then closes the connection.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub close: bool,
+    /// The connect or the send fails, for this reason.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error: Option<String>,
+}
+
+/// The replies that one part of a case scripts.
+pub struct Exchanges<'a> {
+    pub http: &'a [Exchange],
+    pub sql: &'a [SqlExchange],
+    pub tcp: &'a [TcpExchange],
+}
+
 /// One attempt: what changes before it, and what is expected of it.
 #[derive(PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -95,6 +147,8 @@ pub struct Given {
     pub patch: BTreeMap<String, Mapping>,
     pub remove: Vec<String>,
     pub http: Vec<Exchange>,
+    pub sql: Vec<SqlExchange>,
+    pub tcp: Vec<TcpExchange>,
     /// The API server answers every call of this attempt with this status.
     pub api_error: Option<u16>,
     pub restart: bool,
@@ -132,6 +186,8 @@ pub enum Ending {
 #[serde(default, deny_unknown_fields)]
 pub struct Again {
     pub http: Vec<Exchange>,
+    pub sql: Vec<SqlExchange>,
+    pub tcp: Vec<TcpExchange>,
     pub attempts: Vec<Step>,
 }
 

@@ -1,10 +1,11 @@
-//! Offline cases: the real sandbox and grants, with a cluster in memory and scripted HTTP replies.
+//! Offline cases: the real sandbox and grants, with a cluster in memory and scripted backends.
 
 mod cluster;
 mod compare;
 mod format;
 mod kinds;
 mod record;
+mod replies;
 mod run;
 mod runner;
 mod script;

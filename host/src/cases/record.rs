@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::format::{Case, CaseCause, Ending, Exchange, ExpectedCall, Given, Mapping, Step};
+use super::format::{Case, CaseCause, Ending, Exchange, ExpectedCall, Given, Mapping, SqlExchange, Step, TcpExchange};
 use super::runner::{CaseRunner, Observed};
 use super::scrub::Scrubber;
 use super::{compare, kinds};
-use crate::capability::{Call, DryRun, Entry, HttpCall, KubernetesCall, MASK, json_or_text};
+use crate::capability::{Call, DryRun, Entry, HttpCall, KubernetesCall, MASK, SqlCall, TcpCall, json_or_text};
 use crate::catalog::Catalog;
 use crate::cluster::Kind;
 use crate::object::Object;
@@ -62,6 +65,7 @@ pub async fn record(recording: Recording<'_>, catalog: &Catalog) -> Result<(Stri
 impl Recording<'_> {
     fn inputs(&self) -> Case {
         let calls = || self.observed.entries.iter().filter_map(Entry::call);
+        let sent = || calls().filter(|call| !call.was_refused());
         let mut kinds = Vec::from_iter(kinds::correction(&self.kind.name, Some(self.kind)));
         for (name, kind) in self.effects.kinds.lock().iter() {
             kinds.extend(kinds::correction(name, kind.as_deref()).filter(|entry| !kinds.contains(entry)));
@@ -88,13 +92,17 @@ impl Recording<'_> {
             object: mapping(self.target.json()),
             cluster: cluster.values().map(mapping).collect(),
             kinds,
-            http: calls()
-                .filter(|call| !call.was_refused())
+            http: sent()
                 .filter_map(|call| match call {
                     Call::Http(call) => Some(self.exchange(call)),
-                    Call::Kubernetes(_) => None,
+                    _ => None,
                 })
                 .collect(),
+            sql: sent()
+                .filter_map(|call| if let Call::Sql(call) = call { Some(self.sql_exchange(call)) } else { None })
+                .collect(),
+            tcp: self
+                .tcp_exchanges(sent().filter_map(|call| if let Call::Tcp(call) = call { Some(call) } else { None })),
             ..Case::default()
         }
     }
@@ -113,6 +121,54 @@ impl Recording<'_> {
             body: self.scrubber.value(&json_or_text(&response.body)),
             error: None,
         }
+    }
+
+    fn sql_exchange(&self, call: &SqlCall) -> SqlExchange {
+        let statement = self.pattern(&call.statement);
+        let reply = match &call.reply {
+            Ok(reply) => self.scrubber.rows(reply),
+            Err(error) => {
+                return SqlExchange {
+                    statement,
+                    error: Some(self.scrubber.text(&error.message)),
+                    ..SqlExchange::default()
+                };
+            }
+        };
+        let text = |field: &str| reply["error"][field].as_str().map(str::to_owned);
+        SqlExchange {
+            statement,
+            columns: Vec::deserialize(&reply["columns"]).unwrap_or_default(),
+            rows: Vec::deserialize(&reply["rows"]).unwrap_or_default(),
+            count: reply["count"].as_u64(),
+            sqlstate: text("sqlstate"),
+            error: text("message"),
+        }
+    }
+
+    /// What was received counts as the reply to the last connect or send for that address.
+    fn tcp_exchanges<'a>(&self, calls: impl Iterator<Item = &'a TcpCall>) -> Vec<TcpExchange> {
+        let mut exchanges: Vec<(TcpExchange, Vec<u8>)> = Vec::new();
+        for call in calls {
+            if call.verb != "receive" {
+                let send = call.body.as_str().map(|sent| self.pattern(sent));
+                let error = call.reply.as_ref().err().map(|error| self.scrubber.text(&error.message));
+                exchanges.push((
+                    TcpExchange { address: call.address.clone(), send, error, ..TcpExchange::default() },
+                    Vec::new(),
+                ));
+            } else if let (Ok(bytes), Some((last, received))) =
+                (&call.reply, exchanges.iter_mut().rfind(|(exchange, _)| exchange.address == call.address))
+            {
+                last.close |= bytes.is_empty();
+                received.extend(bytes);
+            }
+        }
+        let with_reply = |(exchange, received)| match String::from_utf8(self.scrubber.bytes(received)) {
+            Ok(reply) => TcpExchange { reply, ..exchange },
+            Err(binary) => TcpExchange { reply_base64: BASE64_STANDARD.encode(binary.as_bytes()), ..exchange },
+        };
+        exchanges.into_iter().map(with_reply).collect()
     }
 
     fn pattern(&self, line: &str) -> String {

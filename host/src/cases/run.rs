@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::compare;
-use super::format::{Case, Ending, Given, Step};
+use super::format::{Again, Case, Ending, Given, Step};
 use super::runner::{CaseRunner, Observed};
 use super::scrub::Scrubber;
 use super::transcript::Transcript;
@@ -62,7 +62,7 @@ impl Run<'_> {
             return Ok(());
         }
         self.first_run = Some(self.transcripts.len());
-        runner.start_over(&case.again.http).map_err(|problem| self.fault(problem))?;
+        runner.start_over(&case.again).map_err(|problem| self.fault(problem))?;
         if case.again.attempts.is_empty() {
             self.second_run(&mut runner, &case.attempts).await
         } else {
@@ -107,7 +107,7 @@ impl Run<'_> {
         }
         Err(format!(
             "{NOT_IDEMPOTENT} the plugin ends in {last}\nWhat is already gone must count as success. If the server \
-             would answer otherwise the second time, say so under again.http.\n"
+             would answer otherwise the second time, say so under `again`.\n"
         ))
     }
 
@@ -115,11 +115,8 @@ impl Run<'_> {
         let observed = runner.attempt().await.map_err(|problem| self.fault(problem.under(pointer)))?;
         self.transcripts.push(Transcript::new(&observed, false, &Scrubber::default()));
         match runner.effects.replies.lock().unscripted.first() {
-            Some(request) => {
-                let message = format!(
-                    "no reply is scripted for a request; add under http: - {{request: {request:?}, status: 200}}"
-                );
-                Err(self.fault(Problem::new(pointer, message)))
+            Some(entry) => {
+                Err(self.fault(Problem::new(pointer, format!("no reply is scripted for a request; add under {entry}"))))
             }
             None => Ok(observed),
         }
@@ -142,7 +139,7 @@ fn check_order(case: &Case) -> Result<(), Problem> {
             return Err(Problem::new(format!("{pointer}/{}", done + 1), "no attempt follows one that is done"));
         }
     }
-    let has_again = !case.again.attempts.is_empty() || !case.again.http.is_empty();
+    let has_again = case.again != Again::default();
     if case.attempts.is_empty() {
         Err(Problem::new("/attempts", "needs at least one attempt"))
     } else if has_again && !ends_in_done(&case.attempts) {

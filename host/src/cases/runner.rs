@@ -5,14 +5,14 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::cluster::{self, Key};
-use super::format::{Case, Exchange, Given, Mapping};
+use super::format::{Again, Case, Exchanges, Given, Mapping};
 use super::script::Scripted;
 use crate::attempt::Attempt;
 use crate::capability::Entry;
 use crate::catalog::{Catalog, Cleaner, LoadedRule};
 use crate::document::Problem;
 use crate::object::Object;
-use crate::outcome::{Cause, Checkpoint, Outcome};
+use crate::outcome::{Cause, Checkpoint, Outcome, Saved};
 use crate::rule::{Fit, Reserved, Rule, Site};
 use crate::text;
 
@@ -29,7 +29,7 @@ pub struct CaseRunner {
     cause: Cause,
     attempts: u32,
     retry_requested: bool,
-    checkpoint: Option<Checkpoint>,
+    saved: Saved,
 }
 
 /// Whether the rule would clean up after this object.
@@ -84,24 +84,24 @@ impl CaseRunner {
             cause,
             attempts: 0,
             retry_requested: false,
-            checkpoint,
+            saved: Saved { checkpoint, memo: None },
         };
         runner.add(&case.cluster, "/cluster")?;
-        runner.script(&case.http, "/http")?;
+        runner.script(&Exchanges { http: &case.http, sql: &case.sql, tcp: &case.tcp })?;
         Ok(runner)
     }
 
     /// As after a crash between the plugin's done and the removal of the finalizer.
-    pub fn start_over(&mut self, http: &[Exchange]) -> Result<(), Problem> {
-        (self.attempts, self.checkpoint) = (0, None);
+    pub fn start_over(&mut self, Again { http, sql, tcp, .. }: &Again) -> Result<(), Problem> {
+        (self.attempts, self.saved) = (0, Saved::default());
         *self.effects.api_error.lock() = None;
-        self.effects.replies.lock().forget_deleted();
-        self.script(http, "/again/http")
+        self.effects.replies.lock().forget_deleted()?;
+        self.script(&Exchanges { http, sql, tcp }).map_err(|problem| problem.under("/again"))
     }
 
     pub fn apply(&mut self, given: &Given) -> Result<(), Problem> {
         self.add(&given.add, "/add")?;
-        self.script(&given.http, "/http")?;
+        self.script(&Exchanges { http: &given.http, sql: &given.sql, tcp: &given.tcp })?;
         let named =
             given.patch.keys().map(|name| ("/patch", name)).chain(given.remove.iter().map(|name| ("/remove", name)));
         for (pointer, name) in named {
@@ -114,7 +114,8 @@ impl CaseRunner {
         }
         *self.effects.api_error.lock() = given.api_error;
         self.retry_requested = given.retry;
-        self.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.restored |= given.restart);
+        self.saved.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.restored |= given.restart);
+        self.saved.memo.take_if(|_| given.restart);
         self.act_as_controllers(given)
     }
 
@@ -142,10 +143,10 @@ impl CaseRunner {
             cause: self.cause,
             number: self.attempts,
             retry_requested: std::mem::take(&mut self.retry_requested),
-            checkpoint: self.checkpoint.take(),
+            saved: std::mem::take(&mut self.saved),
         };
-        let (outcome, checkpoint) = attempt.run(self.effects.clone(), self.reserved.clone()).await;
-        self.checkpoint = checkpoint;
+        let (outcome, saved) = attempt.run(self.effects.clone(), self.reserved.clone()).await;
+        self.saved = saved;
         Ok(Observed { entries: self.effects.journal.take(), outcome })
     }
 
@@ -158,18 +159,8 @@ impl CaseRunner {
         Ok(())
     }
 
-    fn script(&self, exchanges: &[Exchange], pointer: &str) -> Result<(), Problem> {
-        for (index, exchange) in exchanges.iter().enumerate() {
-            let fault = match (exchange.status, &exchange.error) {
-                _ if !exchange.request.contains([' ', '*']) => "write the request as METHOD URL",
-                (Some(_), Some(_)) => "give a status or an error, not both",
-                (Some(status), None) if !(200..600).contains(&status) => "the status must be from 200 to 599",
-                _ => continue,
-            };
-            return Err(Problem::new(format!("{pointer}/{index}"), fault));
-        }
-        self.effects.replies.lock().put(exchanges);
-        Ok(())
+    fn script(&self, exchanges: &Exchanges<'_>) -> Result<(), Problem> {
+        self.effects.replies.lock().put(exchanges)
     }
 }
 

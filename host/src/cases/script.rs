@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::Value;
 
 use super::cluster::Objects;
-use super::format::{Exchange, KindEntry, fits};
+use super::format::KindEntry;
 use super::kinds;
-use crate::capability::{Checked, Effects, Journal, Operation};
+use super::replies::{Inbox, Replies};
+use crate::capability::{Caller, Checked, Effects, Journal, Operation, Socket, SqlReply, SqlSession, Statement};
 use crate::cluster::{Kind, KindName};
 use crate::reply_budget::ReplyRoom;
-use crate::rule::grant::HttpGrant;
+use crate::rule::grant::{HttpGrant, SocketAddress, SqlPermit, TcpGrant};
 use crate::sandbox::{CallError, ErrorKind, HttpResponse};
 
 const HOST_NAMESPACE: &str = "epilogue";
@@ -21,63 +21,15 @@ pub struct Scripted {
     pub kinds: Vec<KindEntry>,
     pub objects: Mutex<Objects>,
     pub api_error: Mutex<Option<u16>>,
-    pub replies: Mutex<Replies>,
+    pub replies: Arc<Mutex<Replies>>,
     pub journal: Journal,
 }
 
-#[derive(Default)]
-pub struct Replies {
-    /// The first that fits answers. It is used up unless it is the last for its request.
-    script: Vec<Exchange>,
-    /// The DELETE requests that have succeeded.
-    deleted: Vec<String>,
-    pub unscripted: Vec<String>,
-}
-
-impl Replies {
-    /// These take over from earlier ones for the same requests.
-    pub fn put(&mut self, exchanges: &[Exchange]) {
-        self.script.retain(|old| exchanges.iter().all(|new| new.request != old.request));
-        self.script.splice(..0, exchanges.iter().cloned());
-    }
-
-    /// Most servers answer a second DELETE with 404, which is where plugins most often slip.
-    pub fn forget_deleted(&mut self) {
-        let gone = |request| Exchange { request, status: Some(404), ..Exchange::default() };
-        let gone: Vec<_> = self.deleted.drain(..).map(gone).collect();
-        self.put(&gone);
-    }
-
-    fn answer(&mut self, request: String) -> Result<HttpResponse, CallError> {
-        let Some(place) = self.script.iter().position(|exchange| fits(&exchange.request, &request)) else {
-            self.unscripted.push(request);
-            return Err(CallError::unavailable("the case has no reply to this request"));
-        };
-        let is_last = self.script[place + 1..].iter().all(|later| later.request != self.script[place].request);
-        let exchange = if is_last { self.script[place].clone() } else { self.script.remove(place) };
-        if let Some(why) = exchange.error {
-            return Err(CallError::unavailable(format!(
-                "{} failed: {why}",
-                request.split('?').next().unwrap_or_default()
-            )));
-        }
-        let status = exchange.status.unwrap_or(200);
-        if request.starts_with("DELETE ") && (200..300).contains(&status) {
-            self.deleted.push(request);
-        }
-        let mut headers: Vec<_> =
-            exchange.headers.into_iter().map(|(name, value)| (name.to_ascii_lowercase(), value)).collect();
-        let body = match exchange.body {
-            Value::Null => String::new(),
-            Value::String(text) => text,
-            json => {
-                if headers.iter().all(|(name, _)| name != "content-type") {
-                    headers.push(("content-type".to_owned(), "application/json".to_owned()));
-                }
-                json.to_string()
-            }
-        };
-        Ok(HttpResponse { status, headers, body: body.into() })
+impl Scripted {
+    fn api_error(&self) -> Result<(), CallError> {
+        self.api_error
+            .lock()
+            .map_or(Ok(()), |status| Err(CallError::api(status, format!("the API server answered {status}"))))
     }
 }
 
@@ -92,18 +44,62 @@ impl Effects for Scripted {
         kinds::lookup(&self.kinds, name).map(Arc::new).ok_or_else(unknown)
     }
 
+    async fn confirm_absent(&self, _: &KindName) -> Result<(), CallError> {
+        self.api_error()
+    }
+
     async fn kubernetes(&self, operation: Operation, _: &ReplyRoom) -> Result<String, CallError> {
-        if let Some(status) = *self.api_error.lock() {
-            return Err(CallError::api(status, format!("the API server answered {status}")));
-        }
+        self.api_error()?;
         self.objects.lock().answer(operation).map(|json| json.to_string())
     }
 
-    async fn http(&self, request: &Checked, _: &HttpGrant, _: &ReplyRoom) -> Result<HttpResponse, CallError> {
-        self.replies.lock().answer(format!("{} {}", request.method, request.url))
+    async fn http(&self, request: &Checked, _: &HttpGrant, _: Caller<'_>) -> Result<HttpResponse, CallError> {
+        self.replies.lock().http(format!("{} {}", request.method, request.url))
+    }
+
+    async fn sql(&self, _: &SqlPermit, _: Caller<'_>) -> Result<Box<dyn SqlSession>, CallError> {
+        Ok(Box::new(ScriptedSession(self.replies.clone())))
+    }
+
+    async fn tcp(&self, address: &SocketAddress, _: &TcpGrant, _: Caller<'_>) -> Result<Box<dyn Socket>, CallError> {
+        let mut socket =
+            ScriptedSocket { replies: self.replies.clone(), address: address.to_string(), inbox: Inbox::default() };
+        let connected = self.replies.lock().tcp(&socket.address, None, &mut socket.inbox);
+        connected.map_err(|why| CallError::unavailable(format!("cannot connect to {address}: {why}")))?;
+        Ok(Box::new(socket))
     }
 
     fn journal(&self) -> Option<&Journal> {
         Some(&self.journal)
+    }
+}
+
+struct ScriptedSession(Arc<Mutex<Replies>>);
+
+#[async_trait::async_trait]
+impl SqlSession for ScriptedSession {
+    async fn run(&mut self, statement: &Statement, _: &ReplyRoom) -> Result<SqlReply, CallError> {
+        self.0.lock().sql(statement)
+    }
+}
+
+struct ScriptedSocket {
+    replies: Arc<Mutex<Replies>>,
+    address: String,
+    inbox: Inbox,
+}
+
+#[async_trait::async_trait]
+impl Socket for ScriptedSocket {
+    async fn send(&mut self, data: &[u8]) -> Result<(), String> {
+        self.replies.lock().tcp(&self.address, Some(&String::from_utf8_lossy(data)), &mut self.inbox)
+    }
+
+    async fn receive(&mut self, most: usize) -> Result<Vec<u8>, String> {
+        let Inbox { bytes, is_closed } = &mut self.inbox;
+        if bytes.is_empty() && !*is_closed {
+            return Err("the case has nothing more to receive".to_owned());
+        }
+        Ok(bytes.drain(..most.min(bytes.len())).collect())
     }
 }

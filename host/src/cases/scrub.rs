@@ -19,8 +19,10 @@ pub struct Scrubber {
 }
 
 impl Scrubber {
-    pub fn new(target: &Object, observed: &Observed, spared: &[Value]) -> Self {
+    /// A plugin that speaks TCP may have its password in `config`.
+    pub fn new(target: &Object, config: &Value, observed: &Observed, spared: &[Value]) -> Self {
         let mut scrubber = Self { masks_by_name: true, ..Self::default() };
+        scrubber.learn_fields(config);
         spared.iter().chain([target.json()]).for_each(|object| scrubber.learn_object(object, is_secret(object)));
         for call in observed.entries.iter().filter_map(Entry::call) {
             match call {
@@ -38,6 +40,7 @@ impl Scrubber {
                     scrubber.learn_object(body, false);
                     headers.iter().for_each(|(name, value)| scrubber.learn_header(name, value));
                 }
+                Call::Sql(_) | Call::Tcp(_) => {}
             }
             scrubber.learn_parameters(call.line());
         }
@@ -45,7 +48,22 @@ impl Scrubber {
     }
 
     pub fn text(&self, text: &str) -> String {
-        String::from_utf8_lossy(&self.redactor.clean(text.into())).into_owned()
+        self.redactor.clean_text(text)
+    }
+
+    pub fn bytes(&self, bytes: Vec<u8>) -> Vec<u8> {
+        self.redactor.clean(bytes)
+    }
+
+    /// The reply to an SQL statement, in which a cell goes by the name of its column.
+    pub fn rows(&self, reply: &Value) -> Value {
+        let mut clean = self.value(reply);
+        for row in clean.get_mut("rows").and_then(Value::as_array_mut).into_iter().flatten() {
+            for (index, cell) in row.as_array_mut().into_iter().flatten().enumerate() {
+                *cell = self.field(reply["columns"][index].as_str().unwrap_or_default(), cell);
+            }
+        }
+        clean
     }
 
     pub fn value(&self, value: &Value) -> Value {

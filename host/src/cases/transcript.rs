@@ -94,6 +94,14 @@ impl Line {
                 "list" => format!("{} found", json["items"].as_array().map_or(0, Vec::len)),
                 _ => "ok".to_owned(),
             }),
+            Call::Sql(call) => call.reply.as_ref().map(|reply| match reply["error"]["message"].as_str() {
+                Some(message) => scrubber.text(message),
+                None => text::count(reply["count"].as_u64().unwrap_or_default() as usize, "row"),
+            }),
+            Call::Tcp(call) => call.reply.as_ref().map(|bytes| match call.verb {
+                "receive" => text::count(bytes.len(), "byte"),
+                _ => "ok".to_owned(),
+            }),
         };
         let reply = reply.unwrap_or_else(|error| scrubber.text(&error.message));
         let is_secret = matches!(call, Call::Kubernetes(call) if call.collection.kind == "Secret");

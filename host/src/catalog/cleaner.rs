@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use crate::document::{Origin, Problem, Templates, conform};
 use crate::object::Object;
+use crate::rule::grant::missing_connection;
 use crate::rule::{ConfigTemplate, Mode, Rule, Scope, Size};
-use crate::sandbox::Plugin;
+use crate::sandbox::{Config, Plugin};
 
 const CONFIG: &str = "/spec/config";
 
 #[derive(Clone)]
 pub struct Cleaner {
     pub plugin: Arc<Plugin>,
-    pub config: ConfigTemplate,
+    config: Arc<ConfigTemplate>,
     /// What the plugin accepts in the config, and warns of.
     pub notices: Vec<Problem>,
     /// A template stands in a typed field, so the plugin can vet the config only once it is expanded.
@@ -31,6 +30,7 @@ impl Cleaner {
         let conformed =
             conform(&mut config, &plugin.description.config_schema, Templates::Pending, &rule.origin, CONFIG);
         fail_on(conformed.problems)?;
+        let template = ConfigTemplate::bind(&config, &conformed.marks).map_err(placed)?;
         // Before the schema, since a plugin's own words are the better ones.
         let notices = match conformed.deferred {
             true => Vec::new(),
@@ -38,17 +38,17 @@ impl Cleaner {
         };
         let notices = notices.into_iter().flat_map(placed).collect();
         fail_on(plugin.config_schema.problems(&config, Templates::Pending).into_iter().flat_map(placed).collect())?;
-        let config = ConfigTemplate::parse(&config).map_err(placed)?;
 
         // A rule that only lets go runs no plugin, and may have given up its grants.
         if rule.mode != Mode::Release {
             fail_on(lack_of_access(rule, &plugin))?;
+            fail_on(missing_connections(rule, &template))?;
         }
-        Ok(Self { config, plugin, notices, is_unchecked: conformed.deferred })
+        Ok(Self { config: Arc::new(template), plugin, notices, is_unchecked: conformed.deferred })
     }
 
     /// The config for one object, with its templates expanded and the result vetted.
-    pub async fn config_for(&self, object: &Object, rule: &Rule) -> Result<Value, Problem> {
+    pub async fn config_for(&self, object: &Object, rule: &Rule) -> Result<Config, Problem> {
         let mut config = self.config.expand(&Scope::new(object))?;
         if self.config.has_templates() {
             let fail_on = |problems: Vec<Problem>| problems.into_iter().next().map_or(Ok(()), Err);
@@ -59,7 +59,7 @@ impl Cleaner {
             }
             fail_on(self.plugin.config_schema.problems(&config, Templates::Expanded))?;
         }
-        Ok(config)
+        Ok(Config { value: config, template: self.config.clone(), description: self.plugin.description.clone() })
     }
 }
 
@@ -77,6 +77,14 @@ fn lack_of_memory(rule: &Rule, plugin: &Plugin) -> Option<Problem> {
     })
 }
 
+fn missing_connections(rule: &Rule, config: &ConfigTemplate) -> Vec<Problem> {
+    let missing = config.connections.iter().filter(|(_, name)| rule.grants.connections().all(|known| known != name));
+    let problem = |(pointer, name): &(String, String)| {
+        Problem::new(format!("{CONFIG}{pointer}"), missing_connection(name, rule.grants.connections()))
+    };
+    missing.map(problem).collect()
+}
+
 fn lack_of_access(rule: &Rule, plugin: &Plugin) -> Vec<Problem> {
     let (needs, name) = (&plugin.description.needs, &rule.plugin);
     let http = (needs.http && !rule.grants.has_http()).then(|| {
@@ -84,6 +92,11 @@ fn lack_of_access(rule: &Rule, plugin: &Plugin) -> Vec<Problem> {
             "plugin {name} sends HTTP requests, and the rule allows none; add its address and methods under \
              allow.http: - {{url: \"https://api.example.com/\", methods: [DELETE]}}"
         )
+    });
+    let sql = (needs.sql && !rule.grants.has_sql())
+        .then(|| format!("plugin {name} runs SQL, and {}", missing_connection("main", [])));
+    let tcp = (needs.tcp && !rule.grants.has_tcp()).then(|| {
+        format!("plugin {name} opens TCP connections, and the rule allows none; add under allow.tcp: - {{address: \"HOST:PORT\"}}")
     });
     let kubernetes = needs.kubernetes.iter().filter_map(|need| {
         let (group, resource) = (&need.api_group, &need.resource);
@@ -96,5 +109,10 @@ fn lack_of_access(rule: &Rule, plugin: &Plugin) -> Vec<Problem> {
             )
         })
     });
-    http.into_iter().chain(kubernetes).map(|message| Problem::new("/spec/allow", message)).collect()
+    [http, sql, tcp]
+        .into_iter()
+        .flatten()
+        .chain(kubernetes)
+        .map(|message| Problem::new("/spec/allow", message))
+        .collect()
 }

@@ -47,6 +47,11 @@ pub struct Kind {
 }
 
 impl Kind {
+    pub fn secret() -> Self {
+        let name = KindName { api_version: "v1".to_owned(), kind: "Secret".to_owned() };
+        Self { name, plural: "secrets".to_owned(), namespaced: true }
+    }
+
     pub fn group(&self) -> &str {
         api_group(&self.name.api_version)
     }

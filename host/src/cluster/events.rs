@@ -20,11 +20,20 @@ pub struct Event {
 impl Cluster {
     /// Who the API server takes us for, for the record.
     pub async fn user(&self) -> String {
+        text::printable(self.username().await.ok().flatten().as_deref().unwrap_or("someone"), 200)
+    }
+
+    /// Its name, if this process is a service account of the host's namespace.
+    pub async fn own_service_account(&self) -> Result<Option<String>, ApiError> {
+        let prefix = format!("system:serviceaccount:{}:", self.host_namespace());
+        Ok(self.username().await?.and_then(|user| user.strip_prefix(&prefix).map(str::to_owned)))
+    }
+
+    async fn username(&self) -> Result<Option<String>, ApiError> {
         let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-        let reply =
-            self.send(Request::create("/apis/authentication.k8s.io/v1/selfsubjectreviews".to_owned(), &review)).await;
-        let review: Value = reply.ok().and_then(|reply| serde_json::from_slice(&reply).ok()).unwrap_or_default();
-        text::printable(review["status"]["userInfo"]["username"].as_str().unwrap_or("someone"), 200)
+        let request = Request::create("/apis/authentication.k8s.io/v1/selfsubjectreviews".to_owned(), &review);
+        let review: Value = serde_json::from_slice(&self.send(request).await?)?;
+        Ok(review["status"]["userInfo"]["username"].as_str().map(str::to_owned))
     }
 
     /// Puts an Event where `kubectl describe` finds it.

@@ -43,7 +43,12 @@ impl Query {
 
     /// RBAC can allow this for the one name.
     pub(super) fn named(namespace: &str, name: &str) -> Self {
-        Self { field_selector: format!("metadata.name={name}"), ..Self::new(Some(namespace), Depth::Metadata) }
+        Self::new(Some(namespace), Depth::Metadata).only(Some(name))
+    }
+
+    /// Narrows it to the objects of one name, if one is given.
+    pub fn only(self, name: Option<&str>) -> Self {
+        Self { field_selector: name.map(|name| format!("metadata.name={name}")).unwrap_or_default(), ..self }
     }
 
     pub(super) fn path(&self, kind: &Kind) -> String {
@@ -148,9 +153,15 @@ impl Cluster {
 #[derive(Default)]
 pub struct ExistenceCheck {
     last: Option<(Arc<Kind>, Identity)>,
+    name: Option<String>,
 }
 
 impl ExistenceCheck {
+    /// With a name, it looks only at the objects that have it.
+    pub fn named(name: Option<&str>) -> Self {
+        Self { last: None, name: name.map(str::to_owned) }
+    }
+
     /// `is_wanted` sees every object within the bounds, and perhaps more.
     pub async fn sees_any(
         &mut self,
@@ -168,7 +179,9 @@ impl ExistenceCheck {
         let Some(kind) = cluster.kind_in_any_version(&KindName::of(bounds)).await? else { return Ok(false) };
         let visit = |object| if is_wanted(&object) { ControlFlow::Break(object) } else { ControlFlow::Continue(()) };
         for namespace in bounds.namespaces_to_list() {
-            if let Some(found) = cluster.list(&kind, &Query::new(namespace, depth), &visit).await? {
+            if let Some(found) =
+                cluster.list(&kind, &Query::new(namespace, depth).only(self.name.as_deref()), &visit).await?
+            {
                 self.last = Some((kind, found.identity()));
                 return Ok(true);
             }

@@ -119,7 +119,16 @@ impl Cluster {
 
     /// A live read of whatever now has the target's name, or `None` if nothing has.
     pub async fn read(&self, kind: &Kind, target: &Identity) -> Result<Option<Object>, ApiError> {
-        match self.send(Request::get(kind.path_of(target))).await {
+        self.read_to(Depth::Full, kind, target).await
+    }
+
+    pub async fn read_secret_metadata(&self, namespace: &str, name: &str) -> Result<Option<Object>, ApiError> {
+        let secret = Identity { namespace: Some(namespace.to_owned()), name: name.to_owned(), uid: String::new() };
+        self.read_to(Depth::Metadata, &Kind::secret(), &secret).await
+    }
+
+    async fn read_to(&self, depth: Depth, kind: &Kind, target: &Identity) -> Result<Option<Object>, ApiError> {
+        match self.send(Request::get(kind.path_of(target)).depth(depth)).await {
             Err(error) if error.is_gone() => Ok(None),
             reply => kind.object(json::parse(serde_json::from_slice(&reply?)?)?).map(Some),
         }

@@ -9,6 +9,7 @@ use super::events::EventRecorder;
 use super::failures::Failures;
 use super::health::HealthReporter;
 use super::rule_set::RuleSet;
+use super::secrets::needs::SecretNeeds;
 use crate::cluster::Cluster;
 
 pub struct ControllerContext {
@@ -17,6 +18,7 @@ pub struct ControllerContext {
     pub events: EventRecorder,
     pub health: HealthReporter,
     pub failures: Failures,
+    pub secret_needs: SecretNeeds,
     /// Once cancelled, no new work starts.
     pub draining: CancellationToken,
 }

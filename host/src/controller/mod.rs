@@ -1,7 +1,7 @@
 //! Scheduling: asks `lifecycle` what is next, then does it through `attempt` and `cluster`.
 //!
-//! `watch` follows each kind and adds finalizers, `reconcile` runs the cleanups, and `ledger` keeps the
-//! ledger. Nothing is kept for an object that needs no work.
+//! `watch` follows each kind and adds finalizers, `reconcile` runs the cleanups, `secrets` keeps the targets' own
+//! Secrets, and `ledger` keeps the ledger. Nothing is kept for an object that needs no work.
 
 mod context;
 mod events;
@@ -14,6 +14,7 @@ mod ledger;
 mod permissions;
 mod reconcile;
 mod rule_set;
+mod secrets;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -79,6 +80,7 @@ impl Controller {
             rule_sets: rule_set.subscribe(),
             health: health.clone(),
             failures: Failures::default(),
+            secret_needs: Default::default(),
             draining: draining.child_token(),
         });
         let reconciler = Reconciler::new(context.clone(), effects, ledger.clone());
@@ -91,7 +93,14 @@ impl Controller {
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(writer.run());
-        tasks.spawn(ledger::prune(cluster.clone(), ledger.clone(), adds, rule_set.subscribe()));
+        tasks.spawn(secrets::run(context.clone(), adds.clone(), info.clone()));
+        tasks.spawn(ledger::prune(
+            cluster.clone(),
+            info.site.instance.clone(),
+            ledger.clone(),
+            adds,
+            rule_set.subscribe(),
+        ));
         tasks.spawn(context.failures.clone().publish(health.clone()));
         tasks.spawn(permissions::run(cluster, health, catalogs.clone()));
         let (snapshots, watched) = (ledger.snapshots(), HashSet::new());

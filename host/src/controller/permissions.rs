@@ -107,7 +107,11 @@ impl Round<'_> {
                 Err(error) => return Err(error),
             }
         }
-        let needs = permission::of_rule(rule, self.cluster.host_namespace(), |entry| {
+        let own_account = match rule.grants.service_accounts().any(|named| named.is_none()) {
+            true => self.cluster.own_service_account().await?,
+            false => None,
+        };
+        let needs = permission::of_rule(rule, self.cluster.host_namespace(), own_account.as_deref(), |entry| {
             resources.get(&KindName::matched_by(entry)).cloned()
         });
         let mut missing = BTreeSet::new();

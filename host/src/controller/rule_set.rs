@@ -7,7 +7,7 @@ use super::HostInfo;
 use super::in_force::{self, InForce};
 use crate::catalog::{Catalog, LoadedRule, Revision};
 use crate::ledger::Ledger;
-use crate::rule::{Claim, Reserved, Rule, Standing};
+use crate::rule::{Claim, Reserved, Rule, SecretClaim, Standing};
 
 #[derive(Default)]
 pub struct RuleSet {
@@ -17,6 +17,8 @@ pub struct RuleSet {
     pub reserved: Arc<Reserved>,
     /// The claims that the stored ledger lists.
     recorded: BTreeSet<Claim>,
+    /// Where the stored ledger says that Secrets may have our finalizer.
+    pub secret_claims: BTreeSet<SecretClaim>,
     pub catalog: Arc<Catalog>,
     /// False until this host has tried to write the ledger. A pause may have come since it first read it.
     pub is_settled: bool,
@@ -38,6 +40,7 @@ impl RuleSet {
     /// `None` if nothing that it depends on has changed, as after a heartbeat.
     pub fn next(&self, catalog: &Arc<Catalog>, snapshot: &LedgerSnapshot, info: &HostInfo) -> Option<Self> {
         let recorded = if snapshot.exists { snapshot.ledger.claims.clone() } else { BTreeSet::new() };
+        let secret_claims = if snapshot.exists { snapshot.ledger.secret_claims.clone() } else { BTreeSet::new() };
         let oversized = snapshot.ledger.host.as_ref().map_or(&[][..], |host| &host.oversized);
         let with_plugin = |InForce { mut rule, source }| {
             // Waiting for the claim would hold up the other rules of the kind too, whose patches are the same ones.
@@ -53,7 +56,7 @@ impl RuleSet {
         let is_settled = snapshot.was_read && snapshot.is_in_order.is_some();
         let revisions = |rules: &[Arc<LoadedRule>]| rules.iter().map(|loaded| loaded.revision).collect::<Vec<_>>();
         if catalog.revision == self.catalog.revision
-            && recorded == self.recorded
+            && (&recorded, &secret_claims) == (&self.recorded, &self.secret_claims)
             && is_settled == self.is_settled
             && revisions(&rules) == revisions(&self.rules)
         {
@@ -66,6 +69,7 @@ impl RuleSet {
             rules,
             reserved: Arc::new(reserved),
             recorded,
+            secret_claims,
             catalog: catalog.clone(),
             is_settled,
         })

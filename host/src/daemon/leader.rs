@@ -82,13 +82,15 @@ impl Host {
         METRICS.leader.set(1);
         let draining = &self.readiness.draining;
         let backends = Arc::new(Backends::new(cluster.clone(), self.plugin_dir.clone()));
-        let start = Controller::start(cluster, backends, self.info.clone(), self.catalogs.clone(), draining);
+        let start = Controller::start(cluster, backends.clone(), self.info.clone(), self.catalogs.clone(), draining);
         let Some(controller) = draining.run_until_cancelled(start).await else { return Ok(()) };
         let (started, readiness) = (controller.started(), self.readiness.clone());
         let _announcing = AbortOnDropHandle::new(crate::task::spawn("start-up", async move {
             started.await;
             readiness.set_started();
         }));
-        controller.run(self.drain_timeout.unwrap_or(default_drain)).await
+        let ended = controller.run(self.drain_timeout.unwrap_or(default_drain)).await;
+        backends.settle().await;
+        ended
     }
 }

@@ -11,6 +11,7 @@ use crate::text;
 /// Bounds the work that a plugin's schema can cause, `$ref` loops included.
 const MAX_STEPS: usize = 500_000;
 const MAX_REF_DEPTH: usize = 16;
+const MARK: &str = "x-epilogue";
 
 /// What to make of `{{ }}` in a string.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,12 +27,15 @@ pub struct Conformed {
     pub problems: Vec<Problem>,
     /// A template stands where free text does not fit, so the value cannot be judged in full yet.
     pub deferred: bool,
+    /// What the schema has under [`MARK`] for each value, by its JSON pointer within the whole.
+    pub marks: Vec<(String, Value)>,
 }
 
 /// Fits `value`, which stands at `pointer` in `origin`.
 pub fn conform(value: &mut Value, schema: &Value, templates: Templates, origin: &Origin, pointer: &str) -> Conformed {
     let mut walk = Walk { root: schema, templates, origin, steps: 0, found: Conformed::default() };
     walk.visit(value, schema, pointer);
+    walk.found.marks.iter_mut().for_each(|(at, _)| *at = at.split_off(pointer.len()));
     walk.found
 }
 
@@ -45,7 +49,13 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn visit(&mut self, value: &mut Value, schema: &'a Value, pointer: &str) {
-        let Some(choices) = self.choices(schema, 0) else { return };
+        let choices = self.choices(schema, 0);
+        if self.templates == Templates::Pending {
+            let others = choices.iter().flatten().copied().filter(|choice| !std::ptr::eq(*choice, schema));
+            let marks = [schema].into_iter().chain(others).filter_map(|schema| schema.get(MARK));
+            self.found.marks.extend(marks.map(|mark| (pointer.to_owned(), mark.clone())));
+        }
+        let Some(choices) = choices else { return };
         if self.templates == Templates::Pending && value.as_str().is_some_and(|text| text.contains("{{")) {
             self.found.deferred |= !choices.iter().any(|choice| takes_free_text(choice));
             return;
@@ -130,6 +140,7 @@ impl<'a> Walk<'a> {
             *fields = fitted;
             self.found.problems.extend(found.problems);
             self.found.deferred |= found.deferred;
+            self.found.marks.extend(found.marks);
         }
     }
 

@@ -83,10 +83,13 @@ pub enum FailureCause {
     Release,
     /// The status annotation cannot be written.
     Status,
+    /// A target's own Secret is missing or being deleted, or its finalizer cannot be changed.
+    Credential,
 }
 
 impl FailureCause {
-    pub const ALL: [Self; 5] = [Self::Match, Self::Protect, Self::Reconcile, Self::Release, Self::Status];
+    pub const ALL: [Self; 6] =
+        [Self::Match, Self::Protect, Self::Reconcile, Self::Release, Self::Status, Self::Credential];
 
     pub fn label(self) -> &'static str {
         match self {
@@ -95,6 +98,7 @@ impl FailureCause {
             Self::Reconcile => "reconcile",
             Self::Release => "release",
             Self::Status => "status",
+            Self::Credential => "credential",
         }
     }
 
@@ -105,6 +109,7 @@ impl FailureCause {
             Self::Reconcile => "cannot be cleaned up",
             Self::Release => "cannot be released",
             Self::Status => "cannot be given a status",
+            Self::Credential => "must be mended for targetSecretKeyRef",
         }
     }
 }

@@ -20,7 +20,7 @@ pub use format::{KEY, MOST_BYTES, size};
 pub use host::{Example, Failure, FailureCause, HostRecord, Trouble};
 pub use pause::Pauses;
 
-use crate::rule::{Claim, Controls, Instance, Mode, Rule, Site, Standing, order, orphan_rules};
+use crate::rule::{Claim, Controls, Instance, Mode, Rule, SecretClaim, Site, Standing, order, orphan_rules};
 
 /// The most that rules and claims may take. The rest is for the host's problems and the brakes' counts.
 pub const RULES_BYTES: usize = 900 << 10;
@@ -36,6 +36,8 @@ const PUBLIC_FIELDS: [&str; 9] =
 #[serde(default, rename_all = "camelCase")]
 pub struct Ledger {
     pub claims: BTreeSet<Claim>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub secret_claims: BTreeSet<SecretClaim>,
     pub rules: BTreeMap<String, RuleRecord>,
     pub brakes: BTreeMap<String, BrakeRecord>,
     pub requests: Requests,

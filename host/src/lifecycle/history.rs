@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{Gate, State, Status};
-use crate::outcome::{Cause, Checkpoint, Outcome};
+use crate::outcome::{Cause, Checkpoint, Outcome, Saved};
 use crate::rule::{Deadline, Retry};
 
 /// Bounds on the delays that a plugin, and so any backend, may ask for.
@@ -33,7 +33,7 @@ pub struct History {
     was_tried: bool,
     passed_retire_after: bool,
     passed_brake: bool,
-    pub checkpoint: Option<Checkpoint>,
+    pub saved: Saved,
 }
 
 impl History {
@@ -51,7 +51,7 @@ impl History {
         let queued = Duration::from_secs(status.queued_seconds).saturating_add(held.unwrap_or_default());
         self.queued = queued.min(self.first_try.map_or(Duration::ZERO, |(_, time)| time));
         let value = status.checkpoint.clone().filter(|value| value.len() <= Checkpoint::MAX_BYTES);
-        self.checkpoint = value.map(|value| Checkpoint { value, restored: true });
+        self.saved.checkpoint = value.map(|value| Checkpoint { value, restored: true });
     }
 
     pub fn uid(&self) -> &str {

@@ -55,8 +55,13 @@ pub fn of_host(namespace: &str, instance: &Instance, is_confined: bool) -> BTree
     all
 }
 
-/// A match entry for which `resource` has no answer adds nothing.
-pub fn of_rule(rule: &Rule, host_namespace: &str, resource: impl Fn(&Match) -> Option<Resource>) -> BTreeSet<Need> {
+/// A match entry for which `resource` has no answer adds nothing. `own_account` is the host's service account.
+pub fn of_rule(
+    rule: &Rule,
+    host_namespace: &str,
+    own_account: Option<&str>,
+    resource: impl Fn(&Match) -> Option<Resource>,
+) -> BTreeSet<Need> {
     let mut needs = BTreeSet::from([Need::from(events(Some(host_namespace)))]);
     for entry in &rule.matches {
         if let Some(resource) = resource(entry) {
@@ -67,6 +72,10 @@ pub fn of_rule(rule: &Rule, host_namespace: &str, resource: impl Fn(&Match) -> O
         let namespace = secret.namespace.as_deref().unwrap_or(host_namespace);
         let permission = Permission::new(Some(namespace), ("", "secrets"), "get");
         needs.insert(Permission { name: Some(secret.name.clone()), ..permission }.into());
+    }
+    for account in rule.grants.service_accounts().filter_map(|named| named.or(own_account)) {
+        let permission = Permission::new(Some(host_namespace), ("", "serviceaccounts/token"), "create");
+        needs.insert(Permission { name: Some(account.to_owned()), ..permission }.into());
     }
     for grant in &rule.grants.kubernetes {
         for template in grant.namespaces.iter().flatten() {
@@ -88,6 +97,13 @@ fn of_targets(rule: &Rule, bounds: &Bounds, resource: &Resource) -> Vec<Need> {
         let mut per_object = Vec::from(["get", "patch"].map(|verb| Permission::new(namespace, kind, verb)));
         if resource.namespaced {
             per_object.push(events(namespace));
+            for secret in rule.grants.target_secrets() {
+                let name = secret.fixed().map(str::to_owned);
+                let on_it =
+                    |verb| Permission { name: name.clone(), ..Permission::new(namespace, ("", "secrets"), verb) };
+                needs.extend(["list", "watch"].map(on_it).map(Need::from));
+                per_object.extend(["get", "patch"].map(on_it));
+            }
             let in_own_namespace = rule.grants.kubernetes.iter().filter(|grant| grant.namespaces.is_none());
             per_object.extend(in_own_namespace.flat_map(|grant| granted(grant, namespace)));
         } else {

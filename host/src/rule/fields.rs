@@ -59,6 +59,49 @@ fn fields() -> Vec<(&'static str, Class, Value)> {
         ("allow/http/0/headers/0", Credential, secret()),
         ("allow/http/0/basicAuth/username", Credential, secret()),
         ("allow/http/0/basicAuth/password", Credential, secret()),
+        ("allow/http/0/query/0", Credential, secret()),
+        ("allow/http/1/tls/ca", Credential, secret()),
+        ("allow/http/1/tls/cert", Credential, secret()),
+        ("allow/http/1/tls/key", Credential, secret()),
+        ("allow/http/1/auth/aws/region", Private, json!("other")),
+        ("allow/http/1/auth/aws/service", Private, json!("other")),
+        ("allow/http/1/auth/aws/accessKeyId", Credential, secret()),
+        ("allow/http/1/auth/aws/secretAccessKey", Credential, secret()),
+        ("allow/http/1/auth/aws/sessionToken", Credential, secret()),
+        ("allow/http/1/auth/aws/fromEnvironment", Private, json!(false)),
+        ("allow/http/2/auth/aws/webIdentity/roleArn", Private, json!("other")),
+        ("allow/http/2/auth/aws/webIdentity/stsUrl", Private, json!("https://other.example")),
+        ("allow/http/2/auth/aws/webIdentity/token", Credential, secret()),
+        ("allow/http/3/auth/oauth2/tokenUrl", Private, json!("https://other.example")),
+        ("allow/http/3/auth/oauth2/clientId", Credential, secret()),
+        ("allow/http/3/auth/oauth2/clientSecret", Credential, secret()),
+        ("allow/http/3/auth/oauth2/scopes", Private, json!(["a"])),
+        ("allow/http/3/auth/oauth2/params/0", Credential, secret()),
+        ("allow/http/3/auth/oauth2/clientAuth", Private, json!("Body")),
+        ("allow/http/4/auth/login/url", Private, json!("https://other.example")),
+        ("allow/http/4/auth/login/json/0", Credential, secret()),
+        ("allow/http/4/auth/login/headers/0", Credential, secret()),
+        ("allow/http/4/auth/login/token", Private, json!("body.other")),
+        ("allow/http/4/auth/login/expiresIn", Private, json!("60")),
+        ("allow/http/4/auth/login/header", Private, json!("X-Token")),
+        ("allow/http/4/auth/login/prefix", Private, json!("Token ")),
+        ("allow/sql/0/name", Private, json!("other")),
+        ("allow/sql/0/driver", Private, json!("postgres")),
+        ("allow/sql/0/address", Private, json!("other:1")),
+        ("allow/sql/0/database", Private, json!("other")),
+        ("allow/sql/0/username", Credential, secret()),
+        ("allow/sql/0/password", Credential, secret()),
+        ("allow/sql/0/readOnly", Private, json!(true)),
+        ("allow/sql/0/tls/mode", Private, json!("Verify")),
+        ("allow/sql/0/tls/ca", Credential, secret()),
+        ("allow/sql/0/tls/cert", Credential, secret()),
+        ("allow/sql/0/tls/key", Credential, secret()),
+        ("allow/tcp/0/address", Private, json!("other:1")),
+        ("allow/tcp/0/readOnly", Private, json!(true)),
+        ("allow/tcp/0/tls/mode", Private, json!("Verify")),
+        ("allow/tcp/0/tls/ca", Credential, secret()),
+        ("allow/tcp/0/tls/cert", Credential, secret()),
+        ("allow/tcp/0/tls/key", Credential, secret()),
         ("allow/kubernetes/0/apiGroups", Private, json!(["apps"])),
         ("allow/kubernetes/0/resources", Private, json!(["services"])),
         ("allow/kubernetes/0/resourceNames", Private, json!(["a"])),
@@ -68,6 +111,8 @@ fn fields() -> Vec<(&'static str, Class, Value)> {
 }
 
 fn unedited() -> Value {
+    let (url, tls) = ("https://h.example", json!({"cert": {"file": "c"}, "key": {"file": "k"}}));
+    let with = |auth: Value| json!({"url": url, "methods": ["GET"], "tls": tls, "auth": auth});
     json!({
         "plugin": "p",
         "match": [{"apiVersion": "a.io/v1", "kind": "Thing"}],
@@ -76,7 +121,15 @@ fn unedited() -> Value {
         "brake": {"max": 1, "per": "1h"},
         "finalizer": {}, "retire": {}, "limits": {}, "retry": {},
         "allow": {
-            "http": [{"url": "https://h.example", "methods": ["GET"], "headers": {}, "basicAuth": {"username": "u", "password": "p"}}],
+            "http": [
+                {"url": url, "methods": ["GET"], "headers": {}, "query": {}, "basicAuth": {"username": "u", "password": "p"}},
+                with(json!({"aws": {"region": "r", "service": "s", "accessKeyId": "i", "secretAccessKey": "s"}})),
+                with(json!({"aws": {"region": "r", "service": "s", "webIdentity": {"roleArn": "r", "token": "t"}}})),
+                with(json!({"oauth2": {"tokenUrl": url, "clientId": "i", "params": {}}})),
+                with(json!({"login": {"url": url, "token": "body", "json": {}, "headers": {}}})),
+            ],
+            "sql": [{"name": "a", "driver": "mysql", "address": "db", "database": "d", "username": "u", "tls": tls}],
+            "tcp": [{"address": "h:1", "tls": tls}],
             "kubernetes": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}],
         },
     })
@@ -108,7 +161,15 @@ fn every_field_of_the_schema_is_classified() {
     let in_schema: BTreeSet<_> = leaves(&schema()["properties"]["spec"], "").into_iter().collect();
     let classified: BTreeSet<_> = fields()
         .into_iter()
-        .map(|(path, class, _)| (format!("/{}", path.replace("/1/", "/0/")), class == Class::Credential))
+        .map(|(path, class, _)| {
+            (
+                format!(
+                    "/{}",
+                    path.replace("/1/", "/0/").replace("/2/", "/0/").replace("/3/", "/0/").replace("/4/", "/0/")
+                ),
+                class == Class::Credential,
+            )
+        })
         .collect();
     let differing: Vec<_> = in_schema.symmetric_difference(&classified).collect();
     assert!(differing.is_empty(), "bring `fields` in line with the schema: {differing:?}");

@@ -20,6 +20,11 @@ impl Instance {
         finalizer.strip_prefix(&self.default_finalizer(""))
     }
 
+    /// On a Secret, while objects log in with it.
+    pub fn secret_finalizer(&self) -> String {
+        self.key("credential.", "in-use")
+    }
+
     pub fn status_annotation(&self, rule: &str) -> String {
         self.key("status.", rule)
     }

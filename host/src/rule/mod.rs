@@ -13,6 +13,7 @@ pub mod order;
 #[cfg(test)]
 mod properties;
 mod read;
+mod secret_claim;
 mod spec;
 #[cfg(test)]
 mod tests;
@@ -23,7 +24,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::cel::{ConfigTemplate, Scope};
+pub use self::cel::{ConfigTemplate, Expression, Scope, Variables};
 pub use claim::{Claim, orphan_rules, stray_claims};
 pub use grant::Reserved;
 pub use instance::Instance;
@@ -32,6 +33,7 @@ pub use matching::{
 };
 pub use order::Predecessor;
 pub use read::{read, schema};
+pub use secret_claim::{NeededSecret, SecretClaim};
 pub use spec::{Mode, OnUnmatch, WhenOverdue};
 pub use units::{Size, duration};
 
@@ -182,7 +184,9 @@ impl Rule {
     /// Whether a metadata watch is enough for this entry.
     pub fn reads_only_metadata(&self, entry: &Match) -> bool {
         let waits_for_a_namespace = entry.kind == "Namespace" && self.after.iter().any(|after| after.rule.is_none());
-        entry.reads_only_metadata() && !waits_for_a_namespace
+        entry.reads_only_metadata()
+            && !waits_for_a_namespace
+            && self.grants.target_secrets().iter().all(grant::SecretName::reads_only_metadata)
     }
 
     /// Whether some object could be within both rules' bounds.
@@ -193,12 +197,15 @@ impl Rule {
     /// Whether both rules would give the same objects work, whatever the work is.
     pub fn selects_like(&self, other: &Self) -> bool {
         let depths = |rule: &Self| rule.matches.iter().map(|entry| rule.reads_only_metadata(entry)).collect::<Vec<_>>();
+        let secrets =
+            |rule: &Self| rule.grants.target_secrets().iter().map(|name| name.source.clone()).collect::<Vec<_>>();
         self.name == other.name
             && self.source["match"] == other.source["match"]
             && self.finalizers().eq(other.finalizers())
             && (self.adds_finalizer, self.is_adding()) == (other.adds_finalizer, other.is_adding())
             && (self.mode, self.on_unmatch, self.standing) == (other.mode, other.on_unmatch, other.standing)
             && depths(self) == depths(other)
+            && secrets(self) == secrets(other)
     }
 
     pub fn status_annotation(&self) -> String {

@@ -42,7 +42,29 @@ pub fn conflict(rule: &Rule, rules: &Rules<'_>, running: Option<&Rule>) -> Optio
         };
         !rules.contains_key(name) && running.is_some_and(is_named)
     };
-    collision(rule, rules).or_else(|| dangling(rule, rules, is_excused)).or_else(|| cycle(rule, rules))
+    collision(rule, rules)
+        .or_else(|| dangling(rule, rules, is_excused))
+        .or_else(|| cycle(rule, rules))
+        .or_else(|| waits_for_own_secret(rule, rules))
+}
+
+/// A foreground deletion waits for the target's dependents, and its Secret may be one that waits for the target.
+fn waits_for_own_secret(rule: &Rule, rules: &Rules<'_>) -> Option<Problem> {
+    rule.grants.target_secrets().first()?;
+    let (mut seen, mut pending) = (BTreeSet::new(), vec![rule]);
+    while let Some(next) = pending.pop() {
+        if next.after.iter().flat_map(|after| &after.finalizers).any(|name| name == "foregroundDeletion") {
+            let through = if next.name == rule.name { String::new() } else { format!(" through rule {}", next.name) };
+            let message = format!(
+                "waits for foregroundDeletion{through}, which cannot go with targetSecretKeyRef: if the target owns \
+                 the Secret, each would wait for the other"
+            );
+            return Some(Problem::new("/spec/after", message));
+        }
+        let ahead = next.after.iter().flat_map(|after| meant_by(after, next, rules));
+        pending.extend(ahead.filter(|other| seen.insert(&other.name)));
+    }
+    None
 }
 
 fn collision(rule: &Rule, rules: &Rules<'_>) -> Option<Problem> {
@@ -139,7 +161,13 @@ mod tests {
     #[test]
     fn conflicts_between_rules() {
         const SECRETS: &str = "match: [{apiVersion: v1, kind: Secret}]";
-        let cases: [(&[&str], &str); 12] = [
+        const OWN_SECRET: &str =
+            "allow: {http: [{url: 'https://h', methods: [GET], query: {k: {targetSecretKeyRef: {name: a, key: k}}}}]}";
+        const FOREGROUND: &str = "after: [{finalizer: foregroundDeletion}]";
+        let cases: [(&[&str], &str); 15] = [
+            (&[OWN_SECRET, FOREGROUND], ""),
+            (&[&format!("{OWN_SECRET}, {FOREGROUND}")], "each would wait for the other"),
+            (&[&format!("{OWN_SECRET}, after: [{{rule: b}}]"), FOREGROUND], "through rule b"),
             (&["after: [{rule: b}, {rule: c}]", "after: [{rule: c}]", ""], ""),
             (&["after: [{finalizer: kubernetes.io/pvc-protection}]"], ""),
             (&["retire: {after: [b]}", SECRETS], ""),

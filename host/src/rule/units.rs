@@ -21,7 +21,7 @@ fn duration_up_to(longest: Duration, text: &str) -> Result<Duration, String> {
     // kube's parser panics on a number too large for a Duration, which takes more digits than this.
     let parsed = (text.len() <= 16).then(|| text.parse::<kube::core::Duration>().ok()).flatten();
     let parsed = parsed.ok_or_else(|| format!("{text:?} is not a duration; give a unit, as in 500ms, 30s or 1h30m"))?;
-    if parsed.is_negative() || !(SHORTEST..=longest).contains(&parsed.into()) {
+    if parsed.is_negative() || !(SHORTEST..=longest).contains(&Duration::from(parsed)) {
         return Err(format!("{text} is out of range; it must be from {SHORTEST:?} to {}h", longest.as_secs() / 3600));
     }
     Ok(parsed.into())

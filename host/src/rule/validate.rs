@@ -42,7 +42,7 @@ pub fn rule(document: RuleDocument, source: &Value, origin: &Origin, site: &Site
     let config = spec.config.unwrap_or_else(|| Value::Object(serde_json::Map::new()));
     ConfigTemplate::parse(&config).map_err(|problem| problem.under("/spec/config"))?;
 
-    Ok(Rule {
+    let rule = Rule {
         name: metadata.name,
         matches: matches(spec.matches, site)?,
         plugin: spec.plugin,
@@ -64,7 +64,20 @@ pub fn rule(document: RuleDocument, source: &Value, origin: &Origin, site: &Site
         standing: Standing::Working,
         origin: origin.clone(),
         source: source.clone(),
-    })
+    };
+    check_target_secrets(&rule)?;
+    Ok(rule)
+}
+
+fn check_target_secrets(rule: &Rule) -> Result<(), Problem> {
+    let cluster_scoped = rule.matches.iter().position(Match::is_known_to_be_cluster_scoped);
+    match cluster_scoped.filter(|_| !rule.grants.target_secrets().is_empty()) {
+        Some(index) => Err(Problem::new(
+            format!("/spec/match/{index}/kind"),
+            "is cluster-scoped, so targetSecretKeyRef has no namespace to look in; use secretKeyRef",
+        )),
+        None => Ok(()),
+    }
 }
 
 fn former_finalizers(former: Vec<String>, current: &str) -> Result<Vec<String>, Problem> {

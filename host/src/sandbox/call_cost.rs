@@ -13,8 +13,10 @@ use super::bindings::epilogue::plugin::attempt::ObjectReference;
 use super::bindings::exports::epilogue::plugin::guest;
 use super::link_error::GUEST_INTERFACE;
 use super::{AttemptContext, CallError, Capabilities, CpuShare, HttpRequest, HttpResponse, KubeRequest, Sandbox};
+use super::{Config as PluginConfig, SqlRequest, TcpRequest};
 use super::{compile::wrap, compiler, engines};
 use crate::object::Object;
+use crate::outcome::Saved;
 use crate::outcome::{Cause, Outcome};
 use crate::rule::{Limits, Size};
 
@@ -42,7 +44,8 @@ async fn in_sandbox(wasm: &[u8]) -> Result<f64> {
     let plugin = Arc::new(Sandbox::new(None)?).load(wasm.into(), String::new()).await?;
     let object =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "a", "name": "b", "uid": "c"}});
-    let (object, config, cpu_share) = (Arc::new(Object::new(object)), json!({}), CpuShare::default());
+    let (object, cpu_share) = (Arc::new(Object::new(object)), CpuShare::default());
+    let config = PluginConfig { value: json!({}), ..PluginConfig::default() };
     let limits = Limits { timeout: Duration::from_secs(30), memory: Size::mebibytes(64), concurrency: 1 };
     let mut times = Vec::new();
     for _ in 0..CALLS {
@@ -53,10 +56,11 @@ async fn in_sandbox(wasm: &[u8]) -> Result<f64> {
             cause: Cause::Deleted,
             number: 1,
             retry_requested: false,
-            checkpoint: None,
+            saved: Saved::default(),
+            config: config.clone(),
             capabilities: Arc::new(NoAccess),
         };
-        let (outcome, _) = plugin.exports.cleanup(&config, context, limits, &cpu_share).await;
+        let (outcome, _) = plugin.exports.cleanup(context, limits, &cpu_share).await;
         times.push(started.elapsed());
         ensure!(outcome == Outcome::Done { note: None }, "the guest said {outcome:?}");
     }
@@ -103,6 +107,14 @@ impl Capabilities for NoAccess {
     }
 
     async fn http(&self, _: HttpRequest) -> Result<HttpResponse, CallError> {
+        Err(CallError::denied("nothing is granted"))
+    }
+
+    async fn sql(&self, _: SqlRequest) -> Result<String, CallError> {
+        Err(CallError::denied("nothing is granted"))
+    }
+
+    async fn tcp(&self, _: TcpRequest) -> Result<Vec<u8>, CallError> {
         Err(CallError::denied("nothing is granted"))
     }
 

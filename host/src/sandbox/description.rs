@@ -6,7 +6,7 @@ use serde_json::Value;
 
 const MAX_BYTES: usize = 256 << 10;
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Description {
     pub name: String,
@@ -19,14 +19,18 @@ pub struct Description {
     pub needs: Needs,
 }
 
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Debug, Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Needs {
     pub http: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sql: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub tcp: bool,
     pub kubernetes: Vec<ResourceNeed>,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceNeed {
     pub api_group: String,

@@ -17,7 +17,7 @@ use super::link_error::{GUEST_INTERFACE, link_error};
 use super::plugin::Exports;
 use super::{AttemptContext, Description};
 use crate::document::Problem;
-use crate::outcome::{Checkpoint, Outcome};
+use crate::outcome::{Outcome, Saved};
 use crate::rule::{Limits, Size};
 use crate::text;
 
@@ -60,19 +60,14 @@ impl Exports for Linked {
         })
     }
 
-    async fn cleanup(
-        &self,
-        config: &Value,
-        context: AttemptContext,
-        limits: Limits,
-        cpu_share: &CpuShare,
-    ) -> (Outcome, Option<Checkpoint>) {
+    async fn cleanup(&self, context: AttemptContext, limits: Limits, cpu_share: &CpuShare) -> (Outcome, Saved) {
         let slot = match self.slot() {
             Ok(slot) => slot,
-            Err(error) => return (Outcome::Retry { not_before: None, reason: no_slot(&error) }, context.checkpoint),
+            Err(error) => return (Outcome::Retry { not_before: None, reason: no_slot(&error) }, context.saved),
         };
+        let config = context.config.value.to_string();
         let mut store = slot.store(Some(context), limits.memory);
-        let call = async { slot.instantiate(&mut store).await?.call_cleanup(&mut store, &config.to_string()).await };
+        let call = async { slot.instantiate(&mut store).await?.call_cleanup(&mut store, &config).await };
         let ended = self.supervise(call, limits.timeout, cpu_share).await;
         let mut outcome = conclude(ended, store.data())
             .map_or_else(|reason| Outcome::Retry { not_before: None, reason }, Outcome::from);
@@ -82,7 +77,7 @@ impl Exports for Linked {
         {
             *reason = text::line(format!("{}; {error}", text::printable(reason, text::LINE_LIMIT / 2)));
         }
-        (outcome, store.into_data().context.and_then(|context| context.checkpoint))
+        (outcome, store.into_data().context.map(|context| context.saved).unwrap_or_default())
     }
 }
 

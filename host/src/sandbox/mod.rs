@@ -3,6 +3,7 @@
 pub mod call_cost;
 mod clock;
 mod compile;
+mod config;
 mod config_schema;
 mod description;
 mod engines;
@@ -21,9 +22,11 @@ use wasmtime::component::Component;
 
 pub use clock::CpuShare;
 pub use compile::compiler;
+pub use config::Config;
 pub use description::Description;
 pub use imports::calls::{
     AttemptContext, CallError, Capabilities, Collection, ErrorKind, HttpRequest, HttpResponse, KubeCall, KubeRequest,
+    SqlRequest, TcpAction, TcpRequest,
 };
 #[cfg(test)]
 pub use plugin::Exports;
@@ -40,6 +43,8 @@ mod bindings {
         imports: {
             "epilogue:plugin/kubernetes": async | trappable,
             "epilogue:plugin/http": async | trappable,
+            "epilogue:plugin/sql": async | trappable,
+            "epilogue:plugin/tcp": async | trappable,
             default: trappable,
         },
         exports: { default: async },

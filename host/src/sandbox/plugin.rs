@@ -1,16 +1,18 @@
 //! A plugin that has loaded.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::config_schema::ConfigSchema;
 use super::{AttemptContext, CpuShare, Description};
 use crate::document::Problem;
-use crate::outcome::{Checkpoint, Outcome};
+use crate::outcome::{Outcome, Saved};
 use crate::rule::{Limits, Size};
 
 pub struct Plugin {
     pub exports: Box<dyn Exports>,
-    pub description: Description,
+    pub description: Arc<Description>,
     pub config_schema: ConfigSchema,
     /// What an instance takes before its first call.
     pub memory_at_start: Size,
@@ -24,14 +26,8 @@ pub trait Exports: Send + Sync {
     /// Asks the plugin to vet a config, in the memory that its attempts will have. Returns its notices.
     async fn check(&self, config: &Value, memory: Size) -> Result<Vec<Problem>, Problem>;
 
-    /// Runs one attempt. The checkpoint comes back however the attempt ends.
-    async fn cleanup(
-        &self,
-        config: &Value,
-        context: AttemptContext,
-        limits: Limits,
-        cpu_share: &CpuShare,
-    ) -> (Outcome, Option<Checkpoint>);
+    /// Runs one attempt. What it saved comes back however the attempt ends.
+    async fn cleanup(&self, context: AttemptContext, limits: Limits, cpu_share: &CpuShare) -> (Outcome, Saved);
 }
 
 impl Plugin {
@@ -42,6 +38,6 @@ impl Plugin {
         digest: String,
     ) -> anyhow::Result<Self> {
         let config_schema = ConfigSchema::new(&description.config_schema)?;
-        Ok(Self { exports, description, config_schema, memory_at_start, digest })
+        Ok(Self { exports, description: Arc::new(description), config_schema, memory_at_start, digest })
     }
 }

@@ -32,6 +32,9 @@ pub struct Selection {
     pub all_namespaces: bool,
     #[serde(default)]
     pub propagation_policy: Propagation,
+    /// True if the kind's CRD may not be installed, in which case there is nothing to delete.
+    #[serde(default)]
+    pub optional: bool,
 }
 
 impl Config {
@@ -58,6 +61,10 @@ impl Selection {
             if text.trim().is_empty() {
                 return refuse(field, "is empty");
             }
+        }
+        // It could only hide a misspelt kind.
+        if self.optional && !templates.accepts(&self.api_version, |version| version.contains('.')) {
+            return refuse("/optional", "is for a kind that a CRD defines, and this API group is built in");
         }
         match &self.namespace {
             Some(_) if self.all_namespaces => return refuse("/allNamespaces", "cannot go with `namespace`"),
@@ -104,6 +111,7 @@ mod tests {
             (json!({}), "/0/0: needs a `name`"),
             (json!({"name": ""}), "/name: \"\" is not"),
             (json!({"name": "web-*"}), "/name:"),
+            (json!({"name": "a", "optional": true}), "/optional: is for a kind that a CRD defines"),
             (json!({"name": "web\n"}), "/name:"),
             (json!({"name": "a", "selector": {}}), "cannot go with `name`"),
             (json!({"name": "a", "namespace": "*"}), "set `allNamespaces: true`"),

@@ -53,6 +53,7 @@ fn look_up(target: &Target, selection: &Selection) -> Result<Vec<Metadata>, Call
 
 fn api(selection: &Selection, namespace: Option<&String>) -> Api {
     let api = Api::new(&selection.api_version, &selection.kind);
+    let api = if selection.optional { api.optional() } else { api };
     match namespace {
         Some(namespace) => api.in_namespace(namespace),
         None => api,

@@ -13,7 +13,10 @@ pub const DEFAULT_INTERVAL: Duration = Duration::from_secs(5);
 /// One request, and how to tell that it worked.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(extend("x-epilogue" = {"variables": ["item", "captured"]}))]
 pub struct Step {
+    /// Send the request for each item of a list, until a fresh listing has none.
+    pub for_each: Option<Listing>,
     pub method: String,
     pub url: String,
     #[serde(default)]
@@ -22,6 +25,12 @@ pub struct Step {
     pub body: Option<Value>,
     /// The replies that mean done, in place of 2xx and, for DELETE, 404 and 410.
     pub done_on: Option<OneOrMany<Expected>>,
+    /// The replies that mean that it is too early. The request is sent again after `interval`.
+    pub wait_on: Option<OneOrMany<Expected>>,
+    /// Values from the reply, which later steps have as captured.NAME.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, OnReply>")]
+    pub capture: BTreeMap<String, String>,
     /// A request that is repeated until it confirms that the thing is gone.
     pub poll: Option<Poll>,
     /// Believe a 404 only if a GET of another URL answers 2xx. A misspelt path answers 404 too.
@@ -51,7 +60,32 @@ pub struct Confirmation {
     pub url: Option<String>,
 }
 
-/// A reply that means done.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Listing {
+    /// The first page.
+    pub url: String,
+    /// The default is the step's headers.
+    pub headers: Option<BTreeMap<String, String>>,
+    /// CEL for the list in a page, such as `body` or `body.items`.
+    pub items: OnReply,
+    /// A CEL condition on `item`. The default takes every item.
+    pub r#where: Option<OnItem>,
+    /// CEL for the next page's URL, or null. The default is `link`: the Link header, or else X-Total-Count and ?page=.
+    pub next: Option<OnReply>,
+    /// The replies to the first page that mean an empty list, for a server that says so with an error.
+    pub empty_on: Option<OneOrMany<Expected>>,
+}
+
+#[derive(Hash, Deserialize, JsonSchema)]
+#[schemars(inline, extend("x-epilogue" = {"cel": ["body", "headers", "status", "link", "captured"]}))]
+pub struct OnReply(pub String);
+
+#[derive(Hash, Deserialize, JsonSchema)]
+#[schemars(inline, extend("x-epilogue" = {"cel": ["item", "captured"]}))]
+pub struct OnItem(String);
+
+/// A sort of reply.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Expected {

@@ -8,7 +8,7 @@ use epilogue_sdk::{Cause, Result, Target};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Step;
-use crate::request::Call;
+use crate::request::{Call, hash_of};
 
 /// A request is first sent again after this many polls, and this much time. Both then double.
 const FIRST_RESEND: (u32, Duration) = (6, Duration::from_secs(5));
@@ -40,7 +40,11 @@ pub struct Progress {
 impl Progress {
     pub fn resume(target: &Target, steps: &[Step]) -> Result<Self> {
         let mut hasher = DefaultHasher::new();
-        steps.iter().for_each(|step| Call::of_step(step).hash(&mut hasher));
+        for step in steps {
+            Call::of_step(step).hash(&mut hasher);
+            step.capture.iter().for_each(|capture| capture.hash(&mut hasher));
+            step.for_each.iter().for_each(|all| (&all.url, &all.items, &all.r#where, &all.next).hash(&mut hasher));
+        }
         let plan = format!("{:016x}", hasher.finish());
         let is_retired = target.cause() == Cause::Retired;
         // A restored retirement may be an earlier one, whose keys would bring back its successes.
@@ -58,6 +62,10 @@ impl Progress {
         };
         progress.keys.resize(steps.len(), Some(0));
         Ok(progress)
+    }
+
+    pub fn is_at_the_start(&self) -> bool {
+        self.step == 0 && !self.polling
     }
 
     pub fn next_step(&mut self) {
@@ -123,9 +131,7 @@ fn version(target: &Target) -> Result<u64> {
     struct Object {
         metadata: Metadata,
     }
-    let mut hasher = DefaultHasher::new();
-    target.object::<Object>()?.metadata.resource_version.hash(&mut hasher);
-    Ok(hasher.finish())
+    Ok(hash_of(&target.object::<Object>()?.metadata.resource_version))
 }
 
 #[cfg(test)]

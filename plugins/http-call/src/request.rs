@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use epilogue_sdk::http::{Request, Response, encode};
 use epilogue_sdk::{CallError, Value};
 
-use crate::config::{Confirmation, Poll, Step};
+use crate::config::{Confirmation, Listing, Poll, Step};
 
 /// A request with its defaults filled in.
 #[derive(Hash)]
@@ -41,6 +42,17 @@ impl<'a> Call<'a> {
         Self { method: "GET".to_owned(), url, headers: &step.headers, body: None }
     }
 
+    pub fn of_listing(step: &'a Step, listing: &'a Listing) -> Self {
+        let headers = listing.headers.as_ref().unwrap_or(&step.headers);
+        Self { method: "GET".to_owned(), url: &listing.url, headers, body: None }
+    }
+
+    /// All that a template could stand in.
+    pub fn texts(&self) -> impl Iterator<Item = String> {
+        let fields = [&self.method, self.url].into_iter().chain(self.headers.values().map(String::as_str));
+        fields.map(str::to_owned).chain(self.body.map(Value::to_string))
+    }
+
     pub fn is_form(&self) -> bool {
         self.headers.iter().any(|(name, value)| {
             name.eq_ignore_ascii_case("content-type")
@@ -64,6 +76,22 @@ impl<'a> Call<'a> {
         };
         self.headers.iter().fold(request, |request, (name, value)| request.header(name, value)).send()
     }
+}
+
+/// Every request that a step spells out, with the field that it is under.
+pub fn calls_of(step: &Step) -> impl Iterator<Item = (&'static str, Call<'_>)> {
+    let confirmation = step.confirm_not_found.as_ref().filter(|one| one.url.is_some());
+    [("", Call::of_step(step))]
+        .into_iter()
+        .chain(step.poll.as_ref().map(|poll| ("/poll", Call::of_poll(step, poll))))
+        .chain(confirmation.map(|one| ("/confirmNotFound", Call::of_confirmation(step, one))))
+        .chain(step.for_each.as_ref().map(|listing| ("/forEach", Call::of_listing(step, listing))))
+}
+
+pub fn hash_of(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 impl fmt::Display for Call<'_> {

@@ -3,6 +3,7 @@
 use epilogue_sdk::http::Response;
 use epilogue_sdk::{Result, Target};
 
+use crate::captured::Captured;
 use crate::config::Step;
 use crate::progress::Progress;
 use crate::request::Call;
@@ -12,37 +13,46 @@ use crate::verdict::{self, Hold};
 pub struct Answer {
     pub hold: Option<Hold>,
     pub said: String,
-    status: u16,
+    pub status: u16,
 }
 
 impl Answer {
     /// Quotes the body only where someone may need it to find a fault.
-    fn new(hold: Option<Hold>, call: &Call<'_>, reply: &Response) -> Self {
+    pub fn new(hold: Option<Hold>, call: &Call<'_>, reply: &Response) -> Self {
         let answer = if hold.is_some() { reply.summary() } else { reply.status.to_string() };
         Self { hold, said: format!("{call} answered {answer}"), status: reply.status }
     }
 
-    fn has_failed(&self) -> bool {
+    pub fn done(said: impl Into<String>) -> Self {
+        Self { hold: None, said: said.into(), status: 200 }
+    }
+
+    pub fn has_failed(&self) -> bool {
         matches!(self.hold, Some(Hold::Retry(_) | Hold::Stall))
     }
 }
 
-pub fn run(target: &Target, step: &Step, progress: &mut Progress) -> Result<Answer> {
+/// `at` is the step's JSON pointer.
+pub fn run(target: &Target, step: &Step, at: &str, progress: &mut Progress, captured: &mut Captured) -> Result<Answer> {
     if progress.begin_resend_if_due(target) && progress.polling {
         // Many backends refuse a repeat while the work is under way, so the poll still decides.
         progress.begin_polling(target, step, false);
-        let answer = request(target, step, progress);
+        let answer = request(target, step, progress).map(|(answer, _)| answer);
         progress.begin_polling(target, step, answer.is_ok());
         progress.resend_failure = match answer {
             Ok(answer) => answer.has_failed().then(|| format!("answered {}", answer.status)),
             Err(_) => Some("got no reply".to_owned()),
         };
     } else if !progress.polling {
-        let answer = confirmed(step, request(target, step, progress)?)?;
-        if step.poll.is_none() || answer.has_failed() {
-            if answer.hold.is_some() {
-                progress.note_unfinished(target, step, answer.status);
-            }
+        let (answer, reply) = request(target, step, progress)?;
+        let answer = confirmed(step, answer)?;
+        let is_for_the_poll = step.poll.is_some() && matches!(answer.hold, Some(Hold::Wait(_)));
+        if answer.hold.is_some() && !is_for_the_poll {
+            progress.note_unfinished(target, step, answer.status);
+            return Ok(answer);
+        }
+        captured.take(target, step, at, &reply)?;
+        if step.poll.is_none() {
             return Ok(answer);
         }
         progress.begin_polling(target, step, true);
@@ -51,7 +61,7 @@ pub fn run(target: &Target, step: &Step, progress: &mut Progress) -> Result<Answ
     let Some(poll) = &step.poll else {
         // The rule has lost its poll since the request was sent.
         progress.polling = false;
-        return run(target, step, progress);
+        return run(target, step, at, progress, captured);
     };
     let call = Call::of_poll(step, poll);
     let reply = call.send(None)?;
@@ -62,16 +72,16 @@ pub fn run(target: &Target, step: &Step, progress: &mut Progress) -> Result<Answ
     Ok(answer)
 }
 
-fn request(target: &Target, step: &Step, progress: &mut Progress) -> Result<Answer> {
+fn request(target: &Target, step: &Step, progress: &mut Progress) -> Result<(Answer, Response)> {
     let (call, key) = (Call::of_step(step), progress.key(target));
     // If no reply comes, the next attempt has to find this key.
     target.save_checkpoint(progress)?;
     let reply = call.send(Some(&key))?;
-    Ok(Answer::new(verdict::of_request(step, &reply), &call, &reply))
+    Ok((Answer::new(verdict::of_request(step, &reply), &call, &reply), reply))
 }
 
 /// Holds a 404 that would mean done, unless the step's `confirmNotFound` bears it out.
-fn confirmed(step: &Step, answer: Answer) -> Result<Answer> {
+pub fn confirmed(step: &Step, answer: Answer) -> Result<Answer> {
     let needs_it = answer.hold.is_none() && answer.status == 404;
     let Some(confirmation) = step.confirm_not_found.as_ref().filter(|_| needs_it) else { return Ok(answer) };
     let call = Call::of_confirmation(step, confirmation);

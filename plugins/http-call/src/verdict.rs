@@ -13,6 +13,8 @@ const GONE: [u16; 2] = [404, 410];
 #[derive(Debug, PartialEq)]
 pub enum Hold {
     Wait(Duration),
+    /// The backend has not taken the request on, and may later.
+    TooEarly(Duration),
     Retry(Option<Duration>),
     Stall,
 }
@@ -20,7 +22,7 @@ pub enum Hold {
 impl Hold {
     pub fn outcome(self, reason: String) -> Outcome {
         match self {
-            Self::Wait(delay) => Outcome::wait(delay, reason),
+            Self::Wait(delay) | Self::TooEarly(delay) => Outcome::wait(delay, reason),
             Self::Retry(not_before) => Outcome::retry_after(not_before, reason),
             Self::Stall => Outcome::stalled(reason),
         }
@@ -28,6 +30,9 @@ impl Hold {
 }
 
 pub fn of_request(step: &Step, reply: &Response) -> Option<Hold> {
+    if is_too_early(step, step.done_on.as_deref(), reply) {
+        return Some(Hold::TooEarly(delay(step, reply)));
+    }
     let accepted = reply.status == 202;
     let done = match &step.done_on {
         Some(done_on) => is_expected(done_on, reply),
@@ -37,6 +42,9 @@ pub fn of_request(step: &Step, reply: &Response) -> Option<Hold> {
 }
 
 pub fn of_poll(step: &Step, poll: &Poll, reply: &Response) -> Option<Hold> {
+    if is_too_early(step, poll.done_on.as_deref(), reply) {
+        return Some(Hold::Wait(delay(step, reply)));
+    }
     let speaks_of_gone =
         |done_on: &&[Expected]| done_on.iter().any(|one| one.status.iter().any(|status| GONE.contains(status)));
     let done = match (&poll.done_on, step.done_on.as_deref().filter(speaks_of_gone)) {
@@ -56,12 +64,12 @@ pub fn of_confirmation(step: &Step, reply: &Response) -> Option<Hold> {
 pub fn believes_any_404(step: &Step) -> bool {
     let bare = Response { status: 404, headers: Vec::new(), body: Vec::new() };
     let hold = step.poll.as_ref().map_or_else(|| of_request(step, &bare), |poll| of_poll(step, poll, &bare));
-    step.confirm_not_found.is_none() && hold.is_none()
+    step.confirm_not_found.is_none() && step.for_each.is_none() && hold.is_none()
 }
 
 fn hold(step: &Step, reply: &Response, under_way: bool) -> Hold {
     if under_way {
-        Hold::Wait(reply.retry_after().unwrap_or_default().max(step.interval()))
+        Hold::Wait(delay(step, reply))
     } else if matches!(reply.status, 408 | 429 | 500..=599) {
         Hold::Retry(reply.retry_after())
     } else {
@@ -69,11 +77,25 @@ fn hold(step: &Step, reply: &Response, under_way: bool) -> Hold {
     }
 }
 
-fn is_gone(reply: &Response) -> bool {
+/// Where both lists have the reply, waiting wins, unless only `doneOn` looked at the body.
+fn is_too_early(step: &Step, done_on: Option<&[Expected]>, reply: &Response) -> bool {
+    let closest = |all: Option<&[Expected]>| {
+        let fitting = all.into_iter().flatten().filter(|one| is_expected(std::slice::from_ref(one), reply));
+        fitting.map(|one| one.body_contains.is_some()).max()
+    };
+    let wait = closest(step.wait_on.as_deref());
+    wait.is_some() && wait >= closest(done_on)
+}
+
+fn delay(step: &Step, reply: &Response) -> Duration {
+    reply.retry_after().unwrap_or_default().max(step.interval())
+}
+
+pub fn is_gone(reply: &Response) -> bool {
     GONE.contains(&reply.status)
 }
 
-fn is_expected(done_on: &[Expected], reply: &Response) -> bool {
+pub fn is_expected(done_on: &[Expected], reply: &Response) -> bool {
     done_on.iter().any(|expected| {
         expected.status.contains(&reply.status)
             && expected.body_contains.as_ref().is_none_or(|text| reply.text().contains(text))
@@ -137,6 +159,24 @@ mod tests {
             (500, "busy", RETRY),
             (200, "not found", STALL),
             (404, "", STALL),
+        ] {
+            assert_eq!(of_request(&step, &reply(status, body)), expected, "{status} {body}");
+        }
+    }
+
+    #[test]
+    fn wait_on_gives_way_only_to_a_closer_done_on() {
+        let done_on = json!([{"status": 200}, {"status": 409, "bodyContains": "already"}]);
+        let wait_on = json!([{"status": [409, 503]}, {"status": 200, "bodyContains": "pending"}]);
+        let step = step(json!({"method": "POST", "doneOn": done_on, "waitOn": wait_on}));
+        const EARLY: Option<Hold> = Some(Hold::TooEarly(DEFAULT_INTERVAL));
+        for (status, body, expected) in [
+            (409, "in use", EARLY),
+            (409, "already gone", None),
+            (200, "pending", EARLY),
+            (200, "ok", None),
+            (503, "", EARLY),
+            (500, "", RETRY),
         ] {
             assert_eq!(of_request(&step, &reply(status, body)), expected, "{status} {body}");
         }

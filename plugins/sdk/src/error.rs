@@ -53,11 +53,18 @@ impl<E: std::error::Error + 'static> From<E> for Error {
         let causes = || std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
         Self {
             message: causes().map(ToString::to_string).collect::<Vec<_>>().join(": "),
-            stalls: causes()
-                .any(|cause| cause.is::<ConfigError>() || cause.downcast_ref().is_some_and(CallError::needs_a_person)),
+            stalls: causes().any(needs_a_person),
             not_before: None,
         }
     }
+}
+
+fn needs_a_person(cause: &(dyn std::error::Error + 'static)) -> bool {
+    cause.is::<ConfigError>()
+        || cause.downcast_ref().is_some_and(CallError::needs_a_person)
+        || cause.downcast_ref().is_some_and(crate::sql::SqlError::needs_a_person)
+        // `io::Error` does not give what it wraps as its source.
+        || cause.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref()).is_some_and(|inner| needs_a_person(inner))
 }
 
 impl From<Error> for Outcome {
@@ -86,7 +93,7 @@ impl CallError {
         }
     }
 
-    fn needs_a_person(&self) -> bool {
+    pub(crate) fn needs_a_person(&self) -> bool {
         matches!(self.kind, ErrorKind::Denied | ErrorKind::Invalid | ErrorKind::TooLarge)
     }
 }

@@ -52,7 +52,7 @@ fn log_panics() {
     std::panic::set_hook(Box::new(|panic| log::error(panic.to_string())));
 }
 
-fn parse<T: DeserializeOwned>(config: &str) -> Result<T, ConfigError> {
+pub(crate) fn parse<T: DeserializeOwned>(config: &str) -> Result<T, ConfigError> {
     let mut json = serde_json::Deserializer::from_str(config);
     serde_path_to_error::deserialize(&mut json).map_err(|error| {
         let pointer: String = error.path().iter().map(pointer_step).collect();

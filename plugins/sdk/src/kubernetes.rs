@@ -65,38 +65,53 @@ pub enum Propagation {
 /// The objects of one kind.
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct Api(api::Collection);
+pub struct Api {
+    collection: api::Collection,
+    is_optional: bool,
+}
 
 impl Api {
     /// A cluster-scoped kind, or a namespaced one across all namespaces.
     pub fn new(api_version: impl Into<String>, kind: impl Into<String>) -> Self {
-        Self(api::Collection { api_version: api_version.into(), kind: kind.into(), namespace: None })
+        let collection = api::Collection { api_version: api_version.into(), kind: kind.into(), namespace: None };
+        Self { collection, is_optional: false }
     }
 
     /// Narrows to one namespace.
     pub fn in_namespace(mut self, namespace: impl Into<String>) -> Self {
-        self.0.namespace = Some(namespace.into());
+        self.collection.namespace = Some(namespace.into());
         self
     }
 
     /// Narrows to the target's namespace, if it has one.
     pub fn beside(mut self, target: &Target) -> Self {
-        self.0.namespace.clone_from(&target.namespace);
+        self.collection.namespace.clone_from(&target.namespace);
         self
+    }
+
+    /// For a kind whose CRD may not be installed. Reads then find nothing, once the host has proven it absent.
+    pub fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
+    }
+
+    fn read_options(&self) -> Value {
+        if self.is_optional { json!({"optional": true}) } else { json!({}) }
     }
 
     /// Reads one object, or `None` if there is none of that name.
     pub fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, CallError> {
-        self.read(name, NO_OPTIONS)
+        self.read(name, &self.read_options())
     }
 
     /// Like [`Api::get`], but fetches only metadata.
     pub fn get_metadata(&self, name: &str) -> Result<Option<Metadata>, CallError> {
-        Ok(self.read::<PartialObject>(name, r#"{"metadataOnly":true}"#)?.map(|object| object.metadata))
+        let mut options = self.read_options();
+        options["metadataOnly"] = true.into();
+        Ok(self.read::<PartialObject>(name, &options)?.map(|object| object.metadata))
     }
 
-    fn read<T: DeserializeOwned>(&self, name: &str, options: &str) -> Result<Option<T>, CallError> {
-        match api::get(&self.0, name, options) {
+    fn read<T: DeserializeOwned>(&self, name: &str, options: &Value) -> Result<Option<T>, CallError> {
+        match api::get(&self.collection, name, &options.to_string()) {
             Err(error) if error.status == Some(404) => Ok(None),
             reply => parse(&reply?).map(Some),
         }
@@ -105,8 +120,8 @@ impl Api {
     /// Lists every object, fetching pages as they are needed.
     pub fn list<T: DeserializeOwned>(&self) -> List<T> {
         List {
-            collection: self.0.clone(),
-            options: json!({}),
+            collection: self.collection.clone(),
+            options: self.read_options(),
             page_size: PAGE_SIZE,
             page: Vec::new().into_iter(),
             finished: false,
@@ -122,17 +137,17 @@ impl Api {
 
     /// Creates an object and returns it.
     pub fn create(&self, object: &Value) -> Result<Value, CallError> {
-        parse(&api::create(&self.0, &object.to_string(), NO_OPTIONS)?)
+        parse(&api::create(&self.collection, &object.to_string(), NO_OPTIONS)?)
     }
 
     /// Applies a merge patch (a JSON object) or a JSON patch (an array), and returns the object.
     pub fn patch(&self, name: &str, patch: &Value) -> Result<Value, CallError> {
-        parse(&api::patch(&self.0, name, &patch.to_string(), NO_OPTIONS)?)
+        parse(&api::patch(&self.collection, name, &patch.to_string(), NO_OPTIONS)?)
     }
 
     /// Like [`Api::patch`], for the `status` subresource.
     pub fn patch_status(&self, name: &str, patch: &Value) -> Result<Value, CallError> {
-        parse(&api::patch(&self.0, name, &patch.to_string(), r#"{"subresource":"status"}"#)?)
+        parse(&api::patch(&self.collection, name, &patch.to_string(), r#"{"subresource":"status"}"#)?)
     }
 
     /// Starts deleting the object with this UID. One that is already gone is success.
@@ -142,7 +157,7 @@ impl Api {
 
     /// Like [`Api::delete`], and says what becomes of the object's dependents.
     pub fn delete_with(&self, name: &str, uid: &str, propagation: Propagation) -> Result<(), CallError> {
-        match api::delete(&self.0, name, uid, &json!({"propagationPolicy": propagation}).to_string()) {
+        match api::delete(&self.collection, name, uid, &json!({"propagationPolicy": propagation}).to_string()) {
             Err(error) if error.status == Some(404) => Ok(()),
             reply => Ok(reply?),
         }

@@ -4,6 +4,7 @@
 
 #![warn(missing_docs)]
 
+pub mod cel;
 pub mod config;
 mod error;
 #[doc(hidden)]
@@ -13,7 +14,9 @@ pub mod kubernetes;
 pub mod log;
 mod needs;
 mod outcome;
+pub mod sql;
 mod target;
+pub mod tcp;
 
 pub use config::ConfigError;
 pub use error::{CallError, Error, ErrorKind, Result};

@@ -5,6 +5,8 @@ use serde::Serialize;
 #[must_use]
 pub struct Needs {
     http: bool,
+    sql: bool,
+    tcp: bool,
     kubernetes: Vec<ResourceNeed>,
 }
 
@@ -20,6 +22,18 @@ impl Needs {
     /// The plugin sends HTTP requests.
     pub fn http(mut self) -> Self {
         self.http = true;
+        self
+    }
+
+    /// The plugin runs SQL statements.
+    pub fn sql(mut self) -> Self {
+        self.sql = true;
+        self
+    }
+
+    /// The plugin opens TCP connections.
+    pub fn tcp(mut self) -> Self {
+        self.tcp = true;
         self
     }
 

@@ -85,4 +85,14 @@ impl Target {
         let text = serde_json::to_string(value).map_err(CallError::json)?;
         Ok(attempt::save_checkpoint(&text)?)
     }
+
+    /// The last memo since the host started, unless it does not parse as `T`.
+    pub fn memo<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(&attempt::memo()?).ok()
+    }
+
+    /// Keeps up to 16 KiB of JSON for later attempts, in the host's memory alone, where nobody can read or forge it.
+    pub fn save_memo(&self, value: &impl Serialize) -> Result<(), CallError> {
+        Ok(attempt::save_memo(&serde_json::to_string(value).map_err(CallError::json)?)?)
+    }
 }

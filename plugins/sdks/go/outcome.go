@@ -84,10 +84,13 @@ func failed(err error) host.Outcome {
 	outcome := host.Outcome{State: host.Retry, Text: err.Error()}
 	var chosen failure
 	var call *CallError
+	var refused *SQLError
 	switch {
 	case errors.As(err, &chosen):
 		outcome.State, outcome.Ms = chosen.state, milliseconds(chosen.notBefore)
 	case errors.As(err, &call) && call.needsAPerson(), errors.As(err, new(*ConfigError)):
+		outcome.State = host.Stalled
+	case errors.As(err, &refused) && !refused.MayPass:
 		outcome.State = host.Stalled
 	}
 	return outcome

@@ -36,6 +36,8 @@ type Plugin[Config any] struct {
 type Needs struct {
 	HTTP       bool             `json:"http"`
 	Kubernetes []KubernetesNeed `json:"kubernetes,omitempty"`
+	SQL        bool             `json:"sql"`
+	TCP        bool             `json:"tcp"`
 }
 
 // KubernetesNeed is verbs on a resource, named as in RBAC.

@@ -60,6 +60,21 @@ func (Target) SaveCheckpoint(value any) error {
 	return callError(host.SaveCheckpoint(string(text)))
 }
 
+// Memo decodes the last memo since the host started, and tells whether there is one that fits.
+func (Target) Memo(into any) bool {
+	text, found := host.Memo()
+	return found && json.Unmarshal([]byte(text), into) == nil
+}
+
+// SaveMemo keeps up to 16 KiB of JSON for later attempts, in the host's memory alone, where nobody can read or forge it.
+func (Target) SaveMemo(value any) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return callError(host.SaveMemo(string(text)))
+}
+
 // Level is the level of a log line.
 type Level uint32
 

@@ -65,6 +65,16 @@ export class CallError extends Error {
   }
 }
 
+/** A database has refused a statement. Uncaught, it is retried if it may pass, and stalls otherwise. */
+export class SqlError extends Error {
+  /** @param {{ sqlstate: string, message: string, mayPass: boolean }} error */
+  constructor({ sqlstate, message, mayPass }) {
+    super(`${message} (SQLSTATE ${sqlstate})`);
+    this.sqlstate = sqlstate;
+    this.needsAPerson = !mayPass;
+  }
+}
+
 /**
  * The error to throw for a reply that is not the one hoped for. 408, 429 and 5xx are retried, no sooner than
  * `Retry-After` asks. Any other status stalls.

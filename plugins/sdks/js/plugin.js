@@ -2,11 +2,19 @@
 
 import { write } from "epilogue:plugin/log@0.1.0";
 
-import { CallError, ConfigError, Retry, Stalled } from "./outcome.js";
+import { CallError, ConfigError, Retry, SqlError, Stalled } from "./outcome.js";
 import { Target } from "./target.js";
 
 /** @import * as guest from "epilogue:plugin/guest@0.1.0" */
 /** @import { Outcome } from "./outcome.js" */
+
+/**
+ * @typedef {object} Needs
+ * @property {boolean} [http]
+ * @property {boolean} [sql]
+ * @property {boolean} [tcp]
+ * @property {{ apiGroup: string, resource: string, verbs: string[] }[]} [kubernetes]
+ */
 
 /**
  * @template Config
@@ -15,8 +23,7 @@ import { Target } from "./target.js";
  * @property {string} version
  * @property {string} [description]
  * @property {object} [configSchema] A JSON Schema. The host refuses a config that fails it.
- * @property {{ http?: boolean, kubernetes?: { apiGroup: string, resource: string, verbs: string[] }[] }} [needs]
- *   The access that every config needs. A rule that grants less does not load.
+ * @property {Needs} [needs] The access that every config needs. A rule that grants less does not load.
  * @property {(config: Config) => void | Promise<void>} [check]
  *   Throws a ConfigError when a rule loads. Strings still hold their `{{ }}` templates.
  * @property {(target: Target, config: Config) => Outcome | Promise<Outcome>} cleanup
@@ -93,13 +100,14 @@ function failure(error) {
   if (error instanceof ConfigError) {
     return { tag: "stalled", val: `config${error.pointer}: ${error.message}` };
   }
-  if (error instanceof Stalled || (error instanceof CallError && error.needsAPerson)) {
+  const isFromHost = error instanceof CallError || error instanceof SqlError;
+  if (error instanceof Stalled || (isFromHost && error.needsAPerson)) {
     return { tag: "stalled", val: error.message };
   }
   if (error instanceof Retry && error.notBeforeMs !== undefined) {
     return { tag: "retry", val: { reason: error.message, notBeforeMs: milliseconds(error.notBeforeMs) } };
   }
-  const isExpected = error instanceof Retry || error instanceof CallError;
+  const isExpected = error instanceof Retry || isFromHost;
   return { tag: "retry", val: { reason: isExpected ? error.message : uncaught(error) } };
 }
 

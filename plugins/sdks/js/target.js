@@ -53,4 +53,20 @@ export class Target {
   saveCheckpoint(value) {
     callHost(() => attempt.saveCheckpoint(JSON.stringify(value)));
   }
+
+  /**
+   * The last memo since the host started, or null.
+   * @returns {unknown}
+   */
+  memo() {
+    return JSON.parse(attempt.memo() ?? "null");
+  }
+
+  /**
+   * Keeps up to 16 KiB of JSON for later attempts, in the host's memory alone, where nobody can read or forge it.
+   * @param {unknown} value
+   */
+  saveMemo(value) {
+    callHost(() => attempt.saveMemo(JSON.stringify(value)));
+  }
 }

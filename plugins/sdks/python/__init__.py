@@ -1,7 +1,7 @@
 """Write an Epilogue plugin: define a cleanup function, and assign `Guest = plugin(...)`."""
 
-from . import http, kubernetes
-from ._outcome import CallError, ConfigError, Done, ErrorKind, Outcome, Retry, Stalled, Wait
+from . import cel, http, kubernetes, sql, tcp
+from ._outcome import CallError, ConfigError, Done, ErrorKind, Outcome, Retry, SqlError, Stalled, Wait
 from ._plugin import KubernetesNeed, Needs, plugin
 from ._target import Checkpoint, Target
 
@@ -15,10 +15,14 @@ __all__ = [
     "Needs",
     "Outcome",
     "Retry",
+    "SqlError",
     "Stalled",
     "Target",
     "Wait",
+    "cel",
     "http",
     "kubernetes",
     "plugin",
+    "sql",
+    "tcp",
 ]

@@ -75,6 +75,15 @@ class CallError(Exception):
         return self.kind in (ErrorKind.DENIED, ErrorKind.INVALID, ErrorKind.TOO_LARGE)
 
 
+class SqlError(Exception):
+    """A database has refused a statement. Uncaught, it is retried if it may pass, and stalls otherwise."""
+
+    def __init__(self, sqlstate: str, message: str, may_pass: bool) -> None:
+        super().__init__(f"{message} (SQLSTATE {sqlstate})")
+        self.sqlstate = sqlstate
+        self.needs_a_person = not may_pass
+
+
 def call_host(call: Callable[[], T]) -> T:
     try:
         return call()

@@ -12,7 +12,7 @@ from wit_world import exports
 from wit_world.exports import guest
 from wit_world.imports import log
 
-from ._outcome import CallError, ConfigError, Done, Outcome, Retry, Stalled, Wait, milliseconds
+from ._outcome import CallError, ConfigError, Done, Outcome, Retry, SqlError, Stalled, Wait, milliseconds
 from ._schema import schema_of
 from ._target import Target, current_target
 
@@ -34,6 +34,8 @@ class Needs:
 
     http: bool = False
     kubernetes: Sequence[KubernetesNeed] = ()
+    sql: bool = False
+    tcp: bool = False
 
 
 def plugin(
@@ -61,7 +63,7 @@ def plugin(
             "version": version,
             "description": description,
             "configSchema": schema_of(config) if config_schema is None else dict(config_schema),
-            "needs": {"http": needs.http, "kubernetes": resources},
+            "needs": {"http": needs.http, "sql": needs.sql, "tcp": needs.tcp, "kubernetes": resources},
         }
     )
 
@@ -95,7 +97,7 @@ def plugin(
 def _outcome_of(error: BaseException) -> Outcome:
     if isinstance(error, Retry | Stalled):
         return error
-    if isinstance(error, CallError):
+    if isinstance(error, CallError | SqlError):
         return Stalled(str(error)) if error.needs_a_person else Retry(str(error))
     if isinstance(error, ConfigError):
         return Stalled(str(error))

@@ -51,6 +51,14 @@ class Target:
         """Keeps up to 4 KiB of JSON for later attempts. It is stored when this attempt ends."""
         call_host(lambda: attempt.save_checkpoint(json.dumps(value)))
 
+    def memo(self) -> Any:
+        """The last memo since the host started, or None."""
+        return json.loads(attempt.memo() or "null")
+
+    def save_memo(self, value: Any) -> None:
+        """Keeps up to 16 KiB of JSON for later attempts, in the host's memory alone, where nobody can forge it."""
+        call_host(lambda: attempt.save_memo(json.dumps(value)))
+
 
 def current_target() -> Target:
     names = attempt.target()

@@ -52,6 +52,17 @@ fn many_rules() -> Value {
     };
     let grant = json!({"apiGroups": ["a.example", "b.example"], "resources": ["things", "*"], "resourceNames": ["x"], "verbs": ["*"]});
     rules.insert("odd.one".to_owned(), rule(json!({"match": kinds.map(entry), "allow": {"kubernetes": [grant]}})));
+    let recipes = repository_file("docs/recipes.md");
+    let recipes = recipes.split("```").filter_map(|block| block.strip_prefix("yaml\n")).flat_map(documents);
+    rules.extend(
+        recipes
+            .filter(|rule| rule["kind"] == "Rule")
+            .map(|rule| (text(&rule["metadata"]["name"]).to_owned(), rule["spec"].clone())),
+    );
+    let own = |name| json!({"targetSecretKeyRef": {"name": name, "key": "k"}});
+    let tls = json!({"ca": {"serviceAccountToken": {"audience": "a", "name": "other"}}, "cert": own("fixed"), "key": own("{{ object.metadata.name }}")});
+    let in_shop = json!([{"apiVersion": "v1", "kind": "Pod", "namespaces": ["shop"]}]);
+    rules.insert("own".to_owned(), rule(json!({"match": in_shop, "allow": {"tcp": [{"address": "a:1", "tls": tls}]}})));
     rules.into()
 }
 
@@ -176,6 +187,34 @@ async fn the_kustomize_base_is_the_charts_default() {
     for kind in ["Deployment", "PodDisruptionBudget"] {
         assert_eq!(of_kind(&base, kind)["spec"], of_kind(&chart, kind)["spec"]);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs helm: make test-install"]
+async fn the_network_policy_can_open_the_ports_that_the_rules_call() {
+    let http = |url, auth| json!({"url": url, "methods": ["GET"], "auth": auth});
+    let allow = json!({
+        "http": [
+            http("http://{{ object.spec.?host.orValue('a:1/') }}.svc:8081/a:2", json!({"oauth2": {"tokenUrl": "https://id:8443/token"}})),
+            http("HTTP://[::1]/", json!({"login": {"url": "http://vault:8200/login"}})),
+            http("https://s3", json!({"aws": {"fromEnvironment": true}})),
+        ],
+        "sql": [{"driver": "postgres", "address": "db"}, {"driver": "mysql", "address": "db"}, {"driver": "mysql", "address": "db:3307"}],
+        "tcp": [{"address": "*.cache.svc:6379"}],
+    });
+    let values = |allow| {
+        let policy = json!({"enabled": true, "egressFromRules": true, "egress": [{"ports": [{"port": 9}]}]});
+        json!({"networkPolicy": policy, "rules": {"a": rule(json!({"allow": allow}))}})
+    };
+    let rendered = render(&values(allow)).await.unwrap();
+    let egress = &of_kind(&rendered, "NetworkPolicy")["spec"]["egress"];
+    let mut ports: Vec<_> =
+        items(egress).flat_map(|rule| items(&rule["ports"])).map(|port| port["port"].as_u64().unwrap()).collect();
+    ports.sort_unstable();
+    assert_eq!(ports, [9, 53, 53, 80, 80, 443, 3306, 3307, 5432, 6379, 6443, 8081, 8200, 8443]);
+    assert!(egress.to_string().contains("169.254.170.23/32"));
+    let refusal = render(&values(json!({"tcp": [{"address": "cache:{{ object.spec.port }}"}]}))).await.unwrap_err();
+    assert!(refusal.contains("rule a has a template for a port"), "{refusal}");
 }
 
 #[tokio::test]

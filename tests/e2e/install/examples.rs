@@ -98,8 +98,9 @@ fn example_files() -> BTreeSet<String> {
 
 #[tokio::test]
 async fn every_example_finishes_under_its_generated_rbac() {
-    let cases = documents(&repository_file("tests/install/examples.yaml"));
+    let mut cases = documents(&repository_file("tests/install/examples.yaml"));
     assert_eq!(BTreeSet::from_iter(cases.iter().map(|case| text(&case["example"]).to_owned())), example_files());
+    cases.retain(|case| case["isRecipe"] != true);
     let admin = Admin::of_new_cluster().await;
     let crds: Vec<_> = cases.iter().flat_map(|case| items(&case["crds"])).map(crd).collect();
     admin.apply(&format!("---\n{}", crds.join("\n---\n"))).await;

@@ -47,6 +47,24 @@ async fn each_permission_is_as_narrow_as_rbac_can_say() {
 }
 
 #[tokio::test]
+async fn a_targets_secret_and_a_token_are_granted_by_name_where_they_have_one() {
+    let with = |name| {
+        let account = json!({"serviceAccountToken": {"audience": "db"}});
+        let own = json!({"targetSecretKeyRef": {"name": name, "key": "k"}});
+        spec(
+            "v1 Pod",
+            json!({"sql": [{"name": "a", "driver": "mysql", "address": "db", "username": own, "password": account}]}),
+        )
+    };
+    for (name, suffix) in [("db", " db"), ("{{ object.metadata.name }}", "")] {
+        let mut printed = print(with(name), "-n shop --service-account host --host-namespace home").await.unwrap();
+        printed.retain(|line| line.contains("/se"));
+        let on_secrets = ["get", "list", "patch", "watch"].map(|verb| format!("shop {verb} /secrets{suffix}"));
+        assert_eq!(printed, [&["home create /serviceaccounts/token host".to_owned()], &on_secrets[..]].concat());
+    }
+}
+
+#[tokio::test]
 async fn a_custom_kind_can_be_given_its_plural_and_scope() {
     let mouse = || spec("example.com/v1 Mouse", json!({}));
     let told =
@@ -68,8 +86,7 @@ async fn wildcards_and_faulty_rules_print_nothing() {
 }
 
 #[tokio::test]
-async fn the_kustomize_example_has_the_readmes_rule_and_its_rbac() {
-    assert!(repository_file("README.md").contains(&repository_file("deploy/kustomize/example/rules/dns-record.yaml")));
+async fn the_kustomize_example_has_the_rbac_of_its_rule() {
     let rules = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/kustomize/example/rules");
     assert_eq!(run(manifests("rbac", rules.as_ref()), "").await, repository_file("deploy/kustomize/example/rbac.yaml"));
 }

@@ -1,6 +1,7 @@
 //! The bundled plugin `delete-related`.
 
 mod deadlocks;
+mod optional;
 
 use epilogue_tests::{
     CONFIG_MAP, DEPLOYMENT, Fault, Gate, HOLD, Host, Kind, NAMESPACE, POD, SECRET, Scene, finalizers, repository_file,

@@ -1,58 +1,96 @@
-//! The headers that a grant adds to a request.
+//! What a grant adds to a request.
 
-use std::time::Instant;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use http::HeaderMap;
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use tokio::time::Instant;
+use url::Url;
 
-use crate::capability::credentials::{Credentials, names_a_credential};
+use super::auth::{self, Logins, Proof, Signer, Token};
+use super::clients::Profile;
+use super::request::{Checked, remove_parameters};
+use crate::capability::credentials::{Fingerprint, Reader};
 use crate::capability::redact::Redactor;
-use crate::rule::grant::{HttpGrant, Source};
+use crate::capability::tls::Certificates;
+use crate::rule::grant::HttpGrant;
+use crate::sandbox::CallError;
+use crate::text::url_encoded;
 
-/// The headers for one request, and the means to keep them from its reply.
-#[derive(Default)]
+/// The credentials for one request, and the means to keep them from its reply.
 pub struct Injection {
-    pub headers: HeaderMap,
+    pub profile: Profile,
     pub redactor: Redactor,
+    pub token: Option<Arc<Token>>,
+    pub signer: Option<Signer>,
+    headers: HeaderMap,
+    query: Vec<(String, String)>,
+    fingerprint: Fingerprint,
 }
 
 impl Injection {
-    /// With `read_after`, Secrets that were cached before that time are read again.
+    /// A token from before `issued_after` is replaced.
     pub async fn new(
-        credentials: &Credentials,
+        mut reader: Reader<'_>,
+        logins: &Logins<'_>,
         grant: &HttpGrant,
-        read_after: Option<Instant>,
-    ) -> Result<Self, String> {
-        let mut injection = Self::default();
+        url: &Url,
+        issued_after: Option<Instant>,
+    ) -> Result<Self, CallError> {
+        let certificates = Certificates::read(&mut reader, &grant.tls).await?;
+        let (mut headers, mut query) = (HeaderMap::new(), Vec::new());
         for (name, credential) in &grant.headers {
-            let value = credentials.value(credential, read_after).await?;
-            if !matches!(credential.source, Source::Value(_)) || names_a_credential(name.as_str()) {
-                injection.redactor.hide(&value);
-            }
-            injection.set(name.clone(), &format!("{}{value}", credential.prefix))?;
+            headers.insert(name, auth::header_value(name, &reader.named(name.as_str(), credential).await?)?);
+        }
+        for (name, credential) in &grant.query {
+            query.push((name.clone(), reader.named(name, credential).await?));
         }
         if let Some([username, password]) = &grant.basic_auth {
-            let (name, secret) =
-                (credentials.value(username, read_after).await?, credentials.value(password, read_after).await?);
-            let token = BASE64_STANDARD.encode(format!("{}{name}:{}{secret}", username.prefix, password.prefix));
-            injection.redactor.hide(&token);
-            injection.redactor.hide(&secret);
             // Some APIs take their key as the user name, with a password that is no secret.
-            if matches!(password.source, Source::Value(_)) && !matches!(username.source, Source::Value(_)) {
-                injection.redactor.hide(&name);
-            }
-            injection.set(AUTHORIZATION, &format!("Basic {token}"))?;
+            let name = match password.is_written_out() && !username.is_written_out() {
+                true => reader.secret(username).await?,
+                false => reader.plain(username).await?,
+            };
+            let token = BASE64_STANDARD.encode(format!("{name}:{}", reader.secret(password).await?));
+            reader.redactor.hide(&token);
+            headers.insert(AUTHORIZATION, auth::header_value(&AUTHORIZATION, &format!("Basic {token}"))?);
         }
-        Ok(injection)
+        let (mut token, mut signer) = (None, None);
+        if let Some(auth) = &grant.auth {
+            let (proof, used) = logins.prove(auth, &mut reader, &certificates, url, issued_after).await?;
+            token = used;
+            match proof {
+                Proof::Header(name, value) => _ = headers.insert(name, value),
+                Proof::Signature(keys) => signer = Some(keys),
+            }
+        }
+        let fingerprint = reader.fingerprint();
+        let profile = Profile { tenant: reader.tenant, certificates, ..Profile::default() };
+        Ok(Self { profile, redactor: reader.redactor, token, signer, headers, query, fingerprint })
     }
 
-    fn set(&mut self, name: HeaderName, value: &str) -> Result<(), String> {
-        let mut value = HeaderValue::from_str(value)
-            .map_err(|_| format!("the value to inject as {name} has control characters"))?;
-        value.set_sensitive(true);
-        self.headers.insert(name, value);
-        Ok(())
+    pub fn differs_from(&self, other: &Self) -> bool {
+        self.fingerprint != other.fingerprint
+    }
+
+    /// The request as it goes on the wire.
+    pub fn apply(&self, request: &Checked) -> Result<reqwest::Request, CallError> {
+        let mut sent = request.to_send();
+        if !self.redactor.is_empty() {
+            // A credential that is quoted in a compressed reply could not be masked.
+            sent.headers_mut().remove(http::header::ACCEPT_ENCODING);
+        }
+        sent.headers_mut().extend(self.headers.clone());
+        if !self.query.is_empty() {
+            let url = sent.url_mut();
+            remove_parameters(url, |name| self.query.iter().any(|(ours, _)| ours.eq_ignore_ascii_case(name)));
+            let added = self.query.iter().map(|(name, value)| format!("{}={}", url_encoded(name), url_encoded(value)));
+            let query = url.query().map(str::to_owned).into_iter().chain(added).collect::<Vec<_>>().join("&");
+            url.set_query(Some(&query));
+        }
+        self.signer.iter().try_for_each(|signer| signer.sign(&mut sent, std::time::SystemTime::now()))?;
+        Ok(sent)
     }
 }

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, RETRY_AFTER};
+use http::header::{CONTENT_LENGTH, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Method};
 use http_body_util::BodyExt;
 use url::Url;
 
-use super::injection::Injection;
 use crate::capability::redact::Redactor;
 use crate::cluster::Cluster;
 use crate::reply_budget::{MAX_REPLY_BYTES, ReadError, ReplyRoom};
@@ -52,27 +51,31 @@ impl Checked {
         Ok(Self { method, url, headers, body: request.body.into(), timeout })
     }
 
-    /// The only place from which a plugin's request leaves the host.
-    pub(super) async fn send(
-        &self,
-        cluster: &Cluster,
-        client: &reqwest::Client,
-        injection: &Injection,
-        room: &ReplyRoom,
-    ) -> Result<HttpResponse, CallError> {
+    /// A request of the host's own.
+    pub(super) fn own(method: Method, url: Url, headers: HeaderMap, body: Vec<u8>, timeout: Duration) -> Self {
+        Self { method, url, headers, body: body.into(), timeout: Some(timeout) }
+    }
+
+    pub(super) fn to_send(&self) -> reqwest::Request {
         let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
         request.headers_mut().clone_from(&self.headers);
-        if !injection.redactor.is_empty() {
-            // A credential that is quoted in a compressed reply could not be masked.
-            request.headers_mut().remove(ACCEPT_ENCODING);
-        }
-        request.headers_mut().extend(injection.headers.clone());
         *request.body_mut() = (!self.body.is_empty()).then(|| self.body.clone().into());
         *request.timeout_mut() = self.timeout;
+        request
+    }
 
+    /// The only place from which a request to a backend leaves the host. `request` is this one, with its credentials.
+    pub(super) async fn send(
+        &self,
+        request: reqwest::Request,
+        cluster: &Cluster,
+        client: &reqwest::Client,
+        redactor: &Redactor,
+        room: &ReplyRoom,
+    ) -> Result<HttpResponse, CallError> {
         cluster.check_lease()?;
         let response = client.execute(request).await.map_err(|error| self.failed(error))?;
-        let (status, headers) = (response.status().as_u16(), reply_headers(response.headers(), &injection.redactor));
+        let (status, headers) = (response.status().as_u16(), reply_headers(response.headers(), redactor));
         let length = response.content_length();
         let chunks = reqwest::Body::from(response).into_data_stream();
         let body = room.read(chunks, length).await.map_err(|error| match error {
@@ -83,7 +86,7 @@ impl Checked {
                 CallError::new(ErrorKind::TooLarge, message)
             }
         })?;
-        Ok(HttpResponse { status, headers, body: injection.redactor.clean(body) })
+        Ok(HttpResponse { status, headers, body: redactor.clean(body) })
     }
 
     fn failed(&self, error: reqwest::Error) -> CallError {
@@ -93,9 +96,17 @@ impl Checked {
     }
 
     /// Without the query: this ends up on the object, and queries often carry keys.
-    fn summary(&self) -> String {
+    pub(super) fn summary(&self) -> String {
         format!("{} {}", self.method, &self.url[..url::Position::AfterPath])
     }
+}
+
+/// The others stay as they are spelt, which some servers care about.
+pub(super) fn remove_parameters(url: &mut Url, is_unwanted: impl Fn(&str) -> bool) {
+    let Some(query) = url.query() else { return };
+    let is_kept = |pair: &&str| url::form_urlencoded::parse(pair.as_bytes()).all(|(name, _)| !is_unwanted(&name));
+    let kept = query.split('&').filter(is_kept).collect::<Vec<_>>().join("&");
+    url.set_query(Some(kept.as_str()).filter(|kept| !kept.is_empty()));
 }
 
 fn reply_headers(headers: &HeaderMap, redactor: &Redactor) -> Vec<(String, String)> {

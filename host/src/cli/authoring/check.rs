@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
@@ -95,7 +96,11 @@ async fn check_plugin(path: &Path, bundled: &Bundled) -> Result<Findings> {
     let load = async {
         let Content { bytes, digest } = Content::read_plugin(path)?;
         let plugin = sandbox.load(bytes.clone(), digest).await.map_err(|error| format!("{error:#}"))?;
-        Ok::<_, String>(PluginSummary { digest: plugin.digest, bytes: bytes.len(), description: plugin.description })
+        Ok::<_, String>(PluginSummary {
+            digest: plugin.digest,
+            bytes: bytes.len(),
+            description: Arc::unwrap_or_clone(plugin.description),
+        })
     };
     Ok(match load.await {
         Ok(plugin) => Findings { plugin: Some(plugin), ..Findings::default() },
@@ -135,7 +140,9 @@ fn plugin_text(PluginSummary { digest, bytes, description }: &PluginSummary) -> 
         let resource = format!("{}.{}", need.resource, need.api_group);
         format!("{} {}", need.verbs.join(","), resource.trim_end_matches('.'))
     });
-    let needs: Vec<_> = description.needs.http.then(|| "HTTP".to_owned()).into_iter().chain(kubernetes).collect();
+    let protocols = [("HTTP", description.needs.http), ("SQL", description.needs.sql), ("TCP", description.needs.tcp)];
+    let protocols = protocols.into_iter().filter(|(_, is_needed)| *is_needed).map(|(name, _)| name.to_owned());
+    let needs: Vec<_> = protocols.chain(kubernetes).collect();
     let fields = [
         ("Name:", description.name.clone()),
         ("Version:", description.version.clone()),

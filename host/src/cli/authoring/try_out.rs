@@ -19,7 +19,7 @@ use crate::cli::operating::installation::{Installation, NotInstalled};
 use crate::cli::output::{Output, exit_code};
 use crate::cluster::{Cluster, Kind, KindName};
 use crate::object::Object;
-use crate::outcome::Cause;
+use crate::outcome::{Cause, Saved};
 use crate::rule::{Fit, Mode, Site};
 use crate::text;
 
@@ -112,11 +112,11 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
             cause,
             number: 1,
             retry_requested: false,
-            checkpoint: None,
+            saved: Saved::default(),
         };
         let (outcome, _) = attempt.run(effects.clone(), catalog.reserved.clone()).await;
         let observed = Observed { entries: effects.journal.take(), outcome };
-        let scrubber = Scrubber::new(&target, &observed, &effects.spared.lock());
+        let scrubber = Scrubber::new(&target, &rule.config, &observed, &effects.spared.lock());
         trials.push(Trial {
             rule: rule.name.clone(),
             mode: rule.mode,
@@ -137,6 +137,8 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
             notes.extend(said);
         }
     }
+
+    live.settle().await;
 
     let trials =
         Trials { object: format!("{} {}", object.kind(), object.identity()), cause: options.cause, rules: trials };

@@ -44,7 +44,8 @@ pub fn objects(options: &Options) -> Result<Vec<Value>> {
     let kinds = options.installation.kind_names(&rules, &options.cluster_scoped)?;
     let mut all = permission::of_host(host_namespace, instance, !options.namespaces.is_empty());
     for rule in &rules {
-        let needs = permission::of_rule(rule, host_namespace, |entry| Some(kinds.resource(entry)));
+        let needs =
+            permission::of_rule(rule, host_namespace, Some(service_account), |entry| Some(kinds.resource(entry)));
         ensure!(
             options.allow_wildcards || !needs.iter().any(|need| need.permission.has_wildcard()),
             "rule {} has a grant with \"*\" for API groups or resources, and in RBAC that takes in more, such as \

@@ -10,6 +10,7 @@ mod plan;
 mod release;
 mod resume;
 mod retry;
+mod secrets;
 mod status;
 mod strays;
 

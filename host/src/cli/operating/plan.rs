@@ -1,6 +1,6 @@
 //! `epilogue plan`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -15,11 +15,13 @@ use crate::cli::bundled::Bundled;
 use crate::cli::connection::{Connection, namespace};
 use crate::cli::files::read_directory;
 use crate::cli::output::{Output, exit_code, sections, table};
+use crate::cluster::Cluster;
 use crate::document::Diagnostic;
 use crate::ledger::Ledger;
 use crate::lifecycle::{Hold, Notice, Step};
 use crate::object::Object;
-use crate::rule::{Rule, Site, Standing};
+use crate::rule::grant::{CREDENTIAL_LABEL, is_offered_as_credential};
+use crate::rule::{Instance, NeededSecret, Rule, Site, Standing};
 use crate::text;
 
 const EXAMPLES: usize = 3;
@@ -65,6 +67,7 @@ struct Change {
 #[serde(rename_all = "camelCase")]
 enum Action {
     Add,
+    Keep,
     Rename,
     Cleanup,
     Retire,
@@ -95,6 +98,7 @@ impl Action {
     fn words(self) -> &'static str {
         match self {
             Self::Add => "add the finalizer",
+            Self::Keep => "keep as a credential",
             Self::Rename => "rename the finalizer",
             Self::Cleanup => "clean up (deleting)",
             Self::Retire => "clean up (LIVE)",
@@ -121,15 +125,32 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     let in_force = ledger.rules_in_force(&catalog.written(), &connection.instance, |_| false);
     let rules: Vec<_> = in_force.iter().collect();
 
-    let mut changes = Vec::new();
+    let (mut changes, mut secrets, mut warnings) = (Vec::new(), BTreeSet::new(), Vec::new());
     let gaps = inventory::visit(&cluster, &rules, options.namespace.as_deref(), Reach::Bounds, |_, object| {
         for (rule, step) in inventory::steps(&object, &rules) {
             let change = |action| Change { rule: rule.name.clone(), action, object: Reference::to(&object) };
             changes.extend(Action::of(&step, rule, &object).map(change));
+            for secret in rule.secrets_for(&object).take_while(|_| step == Step::Protect || rule.holds(&object)) {
+                match secret {
+                    Ok(secret) => _ = secrets.insert((rule.name.clone(), secret)),
+                    Err(why) => {
+                        warnings.push(format!("rule {}: {} {}: {why}", rule.name, object.kind(), object.identity()))
+                    }
+                }
+            }
         }
     })
     .await;
-    let mut warnings: Vec<_> = gaps.absent.iter().map(|kind| format!("the cluster does not serve {kind}")).collect();
+    for (rule, secret) in secrets {
+        match to_keep(&cluster, &secret, &connection.instance).await {
+            Ok(object) => changes.extend(object.map(|object| Change { rule, action: Action::Keep, object })),
+            Err(why) => warnings.push(format!(
+                "rule {rule}: objects log in with Secret {}/{}, which {why}",
+                secret.namespace, secret.name
+            )),
+        }
+    }
+    warnings.extend(gaps.absent.iter().map(|kind| format!("the cluster does not serve {kind}")));
     warnings.extend(catalog.rules.is_empty().then(|| format!("{} has no rule that loads", directory.display())));
     for rule in in_force.iter().filter(|rule| rule.standing != Standing::Orphaned) {
         let is_cleanup =
@@ -146,6 +167,19 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     let plan = Plan { changes, warnings, faults: report.faults, unlisted: gaps.unlisted };
     options.output.print(&plan, as_text)?;
     Ok(exit_code(plan.faults.is_empty() && plan.unlisted.is_empty()))
+}
+
+/// The Secret, unless it has the finalizer already.
+async fn to_keep(cluster: &Cluster, needed: &NeededSecret, instance: &Instance) -> Result<Option<Reference>, String> {
+    let secret = cluster.read_secret_metadata(&needed.namespace, &needed.name).await;
+    match secret.map_err(|error| format!("cannot be read: {error}"))? {
+        None => Err("does not exist".to_owned()),
+        Some(secret) if needed.needs_label && !is_offered_as_credential(secret.json()) => {
+            Err(format!("lacks the label {CREDENTIAL_LABEL}=true"))
+        }
+        Some(secret) if secret.is_deleting() => Err("is being deleted".to_owned()),
+        Some(secret) => Ok((!secret.has_finalizer(&instance.secret_finalizer())).then(|| Reference::to(&secret))),
+    }
 }
 
 fn as_text(plan: &Plan) -> String {

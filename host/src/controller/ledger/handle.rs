@@ -8,13 +8,14 @@ use crate::catalog::{LoadedRule, Revision};
 use crate::cluster::LedgerError;
 use crate::controller::rule_set::LedgerSnapshot;
 use crate::ledger::Applicant;
-use crate::rule::Claim;
+use crate::rule::{Claim, SecretClaim};
 
 pub enum LedgerOp {
     /// Asks a rule's brake. The answer comes once it is stored.
     Admit(Arc<LoadedRule>, Applicant, oneshot::Sender<Result<bool, LedgerError>>),
     /// A list made under this revision of the catalog found no object that needs the claim.
     Drop(Claim, Revision),
+    DropSecrets(SecretClaim, Revision),
     /// The host is about to exit.
     Stop(oneshot::Sender<()>),
 }

@@ -1,6 +1,6 @@
 //! Drops a claim that no rule backs, once a live list shows that no object needs it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,32 +13,50 @@ use crate::cluster::{Cluster, Depth, ExistenceCheck};
 use crate::controller::in_flight::InFlight;
 use crate::controller::rule_set::RuleSet;
 use crate::object::Object;
-use crate::rule::{Claim, Match};
+use crate::rule::{Claim, Instance, Match, SecretClaim};
 
 /// Also the time that an admission policy gets to learn that a rule has gone.
 const POLL: Duration = Duration::from_secs(5);
 
 pub async fn prune(
     cluster: Arc<Cluster>,
+    instance: Instance,
     ledger: LedgerHandle,
     adds: InFlight,
     rule_sets: watch::Receiver<Arc<RuleSet>>,
 ) {
     let mut checks: BTreeMap<Claim, ExistenceCheck> = BTreeMap::new();
+    let mut secret_checks: BTreeMap<SecretClaim, ExistenceCheck> = BTreeMap::new();
     let mut settled = Revision::default();
     loop {
         let rule_set = rule_sets.borrow().clone();
         let rules = rule_set.backed().collect::<Vec<_>>();
         let unbacked = ledger.snapshots.borrow().ledger.unbacked_claims(&rules);
+        let backed_secrets: BTreeSet<_> = rules.iter().flat_map(|rule| rule.secret_claims()).collect();
+        let unbacked_secrets: Vec<_> = rule_set.secret_claims.difference(&backed_secrets).collect();
         tokio::time::sleep(POLL).await;
         if !rule_set.is_settled {
             continue;
         }
         checks.retain(|claim, _| unbacked.contains(claim));
+        secret_checks.retain(|claim, _| unbacked_secrets.contains(&claim));
         // Only when there is news, since other adds queue behind this.
-        if !unbacked.is_empty() && rule_set.revision != settled {
+        if !(unbacked.is_empty() && unbacked_secrets.is_empty()) && rule_set.revision != settled {
             adds.landed().await;
             settled = rule_set.revision;
+        }
+        for claim in unbacked_secrets {
+            let needs_it = |secret: &Object| {
+                let covers = |claim: &SecretClaim| claim.covers(secret.namespace().unwrap_or_default(), secret.name());
+                secret.has_finalizer(&instance.secret_finalizer())
+                    && covers(claim)
+                    && !backed_secrets.iter().any(covers)
+            };
+            let check =
+                secret_checks.entry(claim.clone()).or_insert_with(|| ExistenceCheck::named(claim.name.as_deref()));
+            if let Ok(false) = check.sees_any(&cluster, &claim.bounds, Depth::Metadata, needs_it).await {
+                _ = ledger.ops.send(LedgerOp::DropSecrets(claim.clone(), rule_set.catalog.revision));
+            }
         }
         for claim in unbacked {
             let Ok(bounds) = Match::of_bounds(&claim.bounds) else { continue };

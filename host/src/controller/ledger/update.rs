@@ -9,7 +9,7 @@ use crate::controller::HostInfo;
 use crate::controller::health::HostHealth;
 use crate::controller::in_force::{self, InForce, NO_ROOM};
 use crate::ledger::{self, HEARTBEAT, HostRecord, Ledger, MOST_BYTES, RULES_BYTES, RuleRecord};
-use crate::rule::{Claim, Match, Mode, Standing};
+use crate::rule::{Claim, Match, Mode, SecretClaim, Standing};
 
 /// How many problems of each sort the ledger gets: the first of these with which it fits in a ConfigMap.
 const PROBLEM_LIMITS: [usize; 4] = [50, 10, 2, 0];
@@ -38,6 +38,9 @@ pub fn update(
             brake.admit(applicant, loaded.rule.brake, now)
         }
         LedgerOp::Drop(claim, listed_under) => *listed_under == catalog.revision && ledger.claims.remove(claim),
+        LedgerOp::DropSecrets(claim, listed_under) => {
+            *listed_under == catalog.revision && ledger.secret_claims.remove(claim)
+        }
         LedgerOp::Stop(_) => std::mem::replace(&mut stopped, true),
     };
     let answers = ops.iter().map(run).collect();
@@ -94,6 +97,7 @@ struct Entry {
     name: String,
     record: RuleRecord,
     claims: Vec<Claim>,
+    secret_claims: Vec<SecretClaim>,
 }
 
 impl Entry {
@@ -110,17 +114,24 @@ impl Entry {
         record.file = catalog.files.get(&rule.name).cloned().or(record.file);
         record.worked_before =
             rule.standing == Standing::Loading && ledger.rules.get(&rule.name).is_some_and(RuleRecord::has_worked);
-        Self { name: rule.name.clone(), record, claims: rule.claims().collect() }
+        Self {
+            name: rule.name.clone(),
+            record,
+            claims: rule.claims().collect(),
+            secret_claims: rule.secret_claims().collect(),
+        }
     }
 
     fn is_in(&self, ledger: &Ledger) -> bool {
         ledger.rules.get(&self.name).is_some_and(|stored| stored.spec == self.record.spec)
             && self.claims.iter().all(|claim| ledger.claims.contains(claim))
+            && self.secret_claims.iter().all(|claim| ledger.secret_claims.contains(claim))
     }
 
     fn store(&self, ledger: &mut Ledger) {
         ledger.rules.insert(self.name.clone(), self.record.clone());
         ledger.claims.extend(self.claims.iter().cloned());
+        ledger.secret_claims.extend(self.secret_claims.iter().cloned());
     }
 }
 

@@ -82,7 +82,7 @@ impl LedgerWriter {
                     LedgerOp::Admit(.., reply) => {
                         _ = reply.send(answers.as_ref().map(|all| all[index]).map_err(Clone::clone))
                     }
-                    LedgerOp::Drop(..) => {}
+                    LedgerOp::Drop(..) | LedgerOp::DropSecrets(..) => {}
                     LedgerOp::Stop(reply) => {
                         _ = reply.send(());
                         return;

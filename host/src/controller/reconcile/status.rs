@@ -184,7 +184,7 @@ impl StatusReporter {
             retiring: self.deleted_at.is_none(),
             next_try: next_try.map(whole_seconds),
             plugin: loaded.plugin_digest().map(str::to_owned),
-            checkpoint: history.checkpoint.as_ref().map(|checkpoint| checkpoint.value.clone()),
+            checkpoint: history.saved.checkpoint.as_ref().map(|checkpoint| checkpoint.value.clone()),
         };
         self.unwritten = None;
         if self.stored.as_ref().is_none_or(|stored| status.supersedes(stored)) {

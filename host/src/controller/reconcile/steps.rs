@@ -123,7 +123,7 @@ impl Cleanup {
             cause,
             number,
             retry_requested: self.retry_requested,
-            checkpoint: self.history.checkpoint.clone(),
+            saved: self.history.saved.clone(),
         };
         let reserved = self.reconciler.context.rule_set().reserved.clone();
         let span = tracing::error_span!("attempt", number, plugin = loaded.plugin_digest().map(|digest| &digest[..19]));
@@ -140,14 +140,14 @@ impl Cleanup {
             ended.as_ref().map_or("cancelled", |(outcome, _)| outcome.label()),
             started.elapsed(),
         );
-        let Some((outcome, checkpoint)) = ended else { return Some(Requeue::Again) };
+        let Some((outcome, saved)) = ended else { return Some(Requeue::Again) };
         if plugin_ran {
             self.history.note_try(started);
             self.retry_requested = false;
         } else if loaded.cleaner.is_err() {
             self.history.stop_clock(started);
         }
-        self.history.checkpoint = checkpoint;
+        self.history.saved = saved;
         if let Outcome::Done { note } = &outcome {
             self.status.cleaned(note.as_deref());
         }

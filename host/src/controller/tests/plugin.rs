@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::document::Problem;
-use crate::outcome::{Checkpoint, Outcome};
+use crate::outcome::{Outcome, Saved};
 use crate::rule::{Limits, Size};
 use crate::sandbox::{AttemptContext, CpuShare, Exports, Plugin};
 
@@ -71,20 +71,14 @@ impl Exports for ScriptedPlugin {
         Ok(Vec::new())
     }
 
-    async fn cleanup(
-        &self,
-        _: &Value,
-        context: AttemptContext,
-        _: Limits,
-        _: &CpuShare,
-    ) -> (Outcome, Option<Checkpoint>) {
-        let AttemptContext { rule, object, number, checkpoint, .. } = context;
+    async fn cleanup(&self, context: AttemptContext, _: Limits, _: &CpuShare) -> (Outcome, Saved) {
+        let AttemptContext { rule, object, number, saved, .. } = context;
         let run = Run { rule, object: object.name().to_owned(), number, started: Instant::now(), was_cancelled: None };
         let running = Running(self, self.runs.lock().len());
         self.runs.lock().push(run.clone());
         let (seconds, outcome) = self.script.lock().as_mut().map_or((0, DONE), |script| script(&run));
         tokio::time::sleep(Duration::from_secs(seconds)).await;
         self.runs.lock()[running.1].was_cancelled = Some(false);
-        (outcome, checkpoint)
+        (outcome, saved)
     }
 }

@@ -15,6 +15,7 @@ use crate::catalog::{LoadedRule, Revision};
 use crate::cluster::{Event, FinalizerPatch, Kind};
 use crate::controller::failures::{Failing, Incident};
 use crate::controller::reconcile::Trigger;
+use crate::controller::secrets::needs::SecretNeed;
 use crate::ledger::FailureCause;
 use crate::lifecycle::{self, Hold, Notice, Step};
 use crate::metrics::{Counted, Tally};
@@ -38,9 +39,12 @@ pub struct Dispatcher {
     complaints: Throttle,
 }
 
+#[derive(Default)]
 struct Tracked {
     seen_in_list: u64,
     slots: Vec<Slot>,
+    /// The Secrets that it logs in with, or else that a name cannot be made out.
+    secrets: Vec<Result<SecretNeed, Failing>>,
 }
 
 /// One rule's work on one object.
@@ -155,7 +159,8 @@ impl Dispatcher {
         let rules = self.rules.clone();
         let steps =
             lifecycle::steps(object, &rules.iter().map(|loaded| &loaded.rule).collect::<Vec<_>>(), Instant::now());
-        let mut before = self.objects.remove(object.uid()).map(|tracked| tracked.slots).unwrap_or_default();
+        let Tracked { slots: mut before, secrets, .. } = self.objects.remove(object.uid()).unwrap_or_default();
+        let secrets = self.note_secrets(secrets, &steps, object);
         let (mut slots, mut add, mut remove) = (Vec::new(), Vec::new(), Vec::new());
         for (loaded, step) in rules.into_iter().zip(steps) {
             let rule = &loaded.rule;
@@ -177,8 +182,8 @@ impl Dispatcher {
         }
         let patch = (!add.is_empty() || !remove.is_empty()).then(|| FinalizerPatch::edit(object, add, remove));
         self.finalizers.want(object.uid(), patch, if self.is_listing { Urgency::Backlog } else { Urgency::News });
-        if !slots.is_empty() {
-            self.objects.insert(object.uid().to_owned(), Tracked { seen_in_list: self.lists, slots });
+        if !slots.is_empty() || !secrets.is_empty() {
+            self.objects.insert(object.uid().to_owned(), Tracked { seen_in_list: self.lists, slots, secrets });
         }
     }
 
@@ -260,6 +265,32 @@ impl Dispatcher {
             }
             _ => None,
         }
+    }
+
+    fn note_secrets(
+        &self,
+        earlier: Vec<Result<SecretNeed, Failing>>,
+        steps: &[Step],
+        object: &Object,
+    ) -> Vec<Result<SecretNeed, Failing>> {
+        // The earlier needs last until the new ones count, so that no Secret looks unused in between.
+        let (_needs, mut failing): (Vec<_>, Vec<_>) = earlier.into_iter().partition(Result::is_ok);
+        let (controller, mut secrets) = (&self.context.controller, Vec::new());
+        for (rule, step) in self.rules.iter().map(|loaded| &loaded.rule).zip(steps) {
+            if rule.grants.target_secrets().is_empty() || !(*step == Step::Protect || rule.holds(object)) {
+                continue;
+            }
+            secrets.extend(rule.secrets_for(object).map(|secret| {
+                let need = secret.map(|secret| controller.secret_needs.add(&rule.name, secret, !object.is_deleting()));
+                need.map_err(|error| {
+                    let (cause, target) = (FailureCause::Credential, &object.identity());
+                    let incident =
+                        Incident { rule: &rule.name, cause, kind: object.kind(), target, error: &error, status: None };
+                    controller.failures.note(failing.pop().and_then(Result::err), &incident)
+                })
+            }));
+        }
+        secrets
     }
 
     fn note_undecided(&self, earlier: Option<Failing>, rule: &Rule, step: &Step, object: &Object) -> Option<Failing> {

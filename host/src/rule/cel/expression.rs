@@ -1,6 +1,7 @@
-//! CEL over `object`.
+//! CEL over `object`, and over the values that a login or a plugin supplies.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
@@ -44,21 +45,31 @@ pub struct Expression {
     metered: Arc<IdedExpr>,
     /// For one as plain as `object.metadata.name`, which needs no interpreter if it leads to a string.
     path: Option<Vec<String>>,
+    /// The variables that it names.
+    named: BTreeSet<String>,
     reads_only_metadata: bool,
     mistake: Option<String>,
     unknown_field: Option<String>,
 }
 
+/// The values of variables other than `object`.
+pub type Variables = serde_json::Map<String, Value>;
+
 /// An object, converted for CEL at most once however many expressions read it.
 pub struct Scope<'a> {
     pub object: &'a Object,
+    variables: Option<&'a Variables>,
     head: OnceCell<cel::Value>,
     whole: OnceCell<cel::Value>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(object: &'a Object) -> Self {
-        Self { object, head: OnceCell::new(), whole: OnceCell::new() }
+        Self { object, variables: None, head: OnceCell::new(), whole: OnceCell::new() }
+    }
+
+    pub fn with(self, variables: &'a Variables) -> Self {
+        Self { variables: Some(variables), ..self }
     }
 
     fn value(&self, only_metadata: bool) -> cel::Value {
@@ -75,6 +86,11 @@ const HEAD: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 impl Expression {
     pub fn parse(source: &str) -> Result<Self, String> {
+        Self::parse_over(source, &["object"])
+    }
+
+    /// Refuses any variable but these.
+    pub fn parse_over(source: &str, variables: &[&str]) -> Result<Self, String> {
         let source = source.trim();
         if source.len() > MAX_BYTES {
             return Err(format!("a CEL expression may have at most {MAX_BYTES} bytes"));
@@ -82,7 +98,7 @@ impl Expression {
         // The parser's depth limit misses chains such as `a.b.c…`, on which it recurses for each link.
         std::thread::scope(|scope| {
             let parser = std::thread::Builder::new().stack_size(PARSER_STACK_BYTES);
-            let parsing = parser.spawn_scoped(scope, || Self::parse_here(source));
+            let parsing = parser.spawn_scoped(scope, || Self::parse_here(source, variables));
             parsing
                 .map_err(|error| format!("cannot start the CEL parser: {error}"))?
                 .join()
@@ -90,20 +106,27 @@ impl Expression {
         })
     }
 
-    fn parse_here(source: &str) -> Result<Self, String> {
+    fn parse_here(source: &str, known: &[&str]) -> Result<Self, String> {
         let shown = text::printable(source, 120);
         let mut tree = ENV.parser().max_recursion_depth(MAX_DEPTH).parse(source).map_err(|errors| {
             let first = errors.errors.first().map(|error| text::printable(&error.msg, 160));
             format!("`{shown}` is not valid CEL: {}", first.unwrap_or_default())
         })?;
         let path = path_of(&tree);
-        let mut analysis =
-            Analysis { variables: Vec::new(), reads_only_metadata: true, mistake: None, unknown_field: None };
+        let mut analysis = Analysis {
+            known,
+            named: BTreeSet::new(),
+            variables: Vec::new(),
+            reads_only_metadata: true,
+            mistake: None,
+            unknown_field: None,
+        };
         analysis.visit(&mut tree, 0).map_err(|why| format!("`{shown}` {why}"))?;
         Ok(Self {
             source: source.to_owned(),
             metered: Arc::new(tree),
             path,
+            named: analysis.named,
             reads_only_metadata: analysis.reads_only_metadata,
             mistake: analysis.mistake.map(|why| format!("`{shown}` {why}")),
             unknown_field: analysis.unknown_field.map(|why| format!("`{shown}` {why}")),
@@ -112,6 +135,11 @@ impl Expression {
 
     pub fn reads_only_metadata(&self) -> bool {
         self.reads_only_metadata
+    }
+
+    /// The variables other than `object` that it names.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.named.iter().map(String::as_str).filter(|name| *name != "object")
     }
 
     /// Why a rule should not load with it. It still parses, because a ledger may hold it.
@@ -135,7 +163,14 @@ impl Expression {
 
     fn interpret(&self, scope: &Scope<'_>) -> Result<Value, String> {
         let mut context = Context::with_env(ENV.clone());
-        context.add_variable_from_value("object", scope.value(self.reads_only_metadata));
+        if self.named.contains("object") {
+            context.add_variable_from_value("object", scope.value(self.reads_only_metadata));
+        }
+        for name in self.variables() {
+            let value =
+                scope.variables.and_then(|all| all.get(name)).ok_or_else(|| format!("there is no `{name}` here"))?;
+            context.add_variable_from_value(name, to_cel(value));
+        }
         let meter = Meter::install(&mut context)?;
         // The interpreter runs on other people's data, inside a task that other rules share.
         let result = catch_unwind(AssertUnwindSafe(|| context.resolve(&self.metered)));
@@ -168,7 +203,9 @@ fn to_cel(json: &Value) -> cel::Value {
         Value::Null => cel::Value::Null,
         Value::Bool(flag) => cel::Value::Bool(*flag),
         Value::Number(number) => {
-            number.as_i64().map_or_else(|| cel::Value::Float(number.as_f64().unwrap_or_default()), cel::Value::Int)
+            // As a float, a backend's large id would be rounded to another.
+            let whole = number.as_i64().map(cel::Value::Int).or(number.as_u64().map(cel::Value::UInt));
+            whole.unwrap_or_else(|| cel::Value::Float(number.as_f64().unwrap_or_default()))
         }
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
@@ -181,14 +218,17 @@ fn to_cel_map<'a>(fields: impl Iterator<Item = (&'a str, &'a Value)>) -> cel::Va
 }
 
 /// One pass over a parsed expression: checks its names, notes what it reads, and adds the meter.
-struct Analysis {
+struct Analysis<'a> {
+    known: &'a [&'a str],
+    named: BTreeSet<String>,
+    /// Those of the comprehensions around the node.
     variables: Vec<String>,
     reads_only_metadata: bool,
     mistake: Option<String>,
     unknown_field: Option<String>,
 }
 
-impl Analysis {
+impl Analysis<'_> {
     fn visit(&mut self, node: &mut IdedExpr, depth: u16) -> Result<(), String> {
         if depth > MAX_DEPTH {
             return Err(format!("is nested more than {MAX_DEPTH} levels deep, which is the limit"));
@@ -197,11 +237,16 @@ impl Analysis {
         self.mistake = self.mistake.take().or_else(|| lint::mistake(&node.expr));
         self.unknown_field = self.unknown_field.take().or_else(|| lint::unknown_metadata(&node.expr));
         match &mut node.expr {
-            Expr::Select(select) if is_object(&select.operand) && HEAD.contains(&select.field.as_str()) => {}
+            Expr::Select(select) if is_object(&select.operand) && HEAD.contains(&select.field.as_str()) => {
+                self.name("object")?
+            }
             Expr::Select(select) => self.visit(&mut select.operand, depth)?,
-            Expr::Ident(name) if name == "object" => self.reads_only_metadata = false,
+            Expr::Ident(name) if name == "object" => {
+                self.reads_only_metadata = false;
+                self.name(name)?;
+            }
             Expr::Ident(name) if TYPES.contains(&name.as_str()) || self.variables.contains(name) => {}
-            Expr::Ident(name) => return Err(format!("names `{name}`, but the only variable is `object`")),
+            Expr::Ident(name) => self.name(name)?,
             Expr::Call(call) => {
                 let name = call.func_name.as_str();
                 if name.starts_with(|c: char| c.is_ascii_alphabetic()) && !FUNCTIONS.contains(&name) {
@@ -238,6 +283,17 @@ impl Analysis {
         }
         meter::charge_operands(&mut node.expr);
         Ok(())
+    }
+
+    fn name(&mut self, name: &str) -> Result<(), String> {
+        match self.known {
+            known if known.contains(&name) => {
+                self.named.insert(name.to_owned());
+                Ok(())
+            }
+            [only] => Err(format!("names `{name}`, but the only variable is `{only}`")),
+            known => Err(format!("names `{name}`, but the variables are `{}`", known.join("`, `"))),
+        }
     }
 }
 

@@ -4,9 +4,8 @@ use serde_json::Value;
 
 use super::escape::{Escape, is_url};
 use super::expression::{Expression, Scope};
-use crate::document::{Problem, child};
 
-const MAX_EXPRESSIONS: usize = 256;
+pub(super) const MAX_EXPRESSIONS: usize = 256;
 const MAX_EXPANDED_BYTES: usize = 4 << 20;
 
 /// A string with expressions in it.
@@ -26,16 +25,16 @@ struct Slot {
 
 impl Template {
     pub fn parse(text: &str) -> Result<Self, String> {
-        Self::parse_within(text, &mut { MAX_EXPRESSIONS })
+        Self::parse_within(text, &["object"], &mut { MAX_EXPRESSIONS })
     }
 
-    fn parse_within(mut text: &str, allowance: &mut usize) -> Result<Self, String> {
+    pub(super) fn parse_within(mut text: &str, variables: &[&str], allowance: &mut usize) -> Result<Self, String> {
         let mut slots = Vec::new();
         while let Some((before, rest)) = text.split_once("{{") {
             *allowance = allowance.checked_sub(1).ok_or(format!("over the limit of {MAX_EXPRESSIONS} templates"))?;
             let end = expression_end(rest)
                 .ok_or("a {{ is never closed with }}; for the braces themselves write {{ \"{{\" }}")?;
-            let expression = Expression::parse(&rest[..end])?;
+            let expression = Expression::parse_over(&rest[..end], variables)?;
             if let Some(mistake) = expression.mistake() {
                 return Err(mistake.to_owned());
             }
@@ -53,6 +52,15 @@ impl Template {
         self.slots.is_empty().then_some(&self.tail)
     }
 
+    pub fn reads_only_metadata(&self) -> bool {
+        self.slots.iter().all(|slot| slot.expression.reads_only_metadata())
+    }
+
+    /// The variables other than `object` that it names.
+    pub(super) fn variables(&self) -> impl Iterator<Item = &str> {
+        self.slots.iter().flat_map(|slot| slot.expression.variables())
+    }
+
     /// The text with a placeholder for every value, to check its form at load.
     pub fn sample(&self, placeholder: &str) -> String {
         self.slots.iter().flat_map(|slot| [&slot.before, placeholder]).chain([self.tail.as_str()]).collect()
@@ -61,7 +69,11 @@ impl Template {
     /// Sent as they stand, these would get a 404 that passes for "already gone".
     fn refuse_other_dialects(&self) -> Result<(), String> {
         let sample = self.sample("0");
-        let single_braces = sample.split('{').skip(1).any(|inside| inside.trim_start().starts_with("object."));
+        let single_braces = sample.split('{').skip(1).any(|inside| {
+            let inside = inside.trim_start();
+            inside.starts_with("object.")
+                || (is_url(&sample) && ["item.", "captured."].iter().any(|start| inside.starts_with(start)))
+        });
         let dollar = is_url(&sample) && self.slots.iter().any(|slot| slot.before.ends_with('$'));
         if single_braces || dollar {
             return Err("write a template as {{ object.metadata.name }}, with two braces and no $".to_owned());
@@ -79,7 +91,7 @@ impl Template {
     }
 
     /// Like [`Template::expand_text`], but a string that is one expression keeps the value's type.
-    fn expand(&self, scope: &Scope<'_>) -> Result<Value, String> {
+    pub(super) fn expand(&self, scope: &Scope<'_>) -> Result<Value, String> {
         match self.slots.as_slice() {
             [only] if only.before.is_empty() && self.tail.is_empty() => only.value(scope),
             _ => self.expand_text(scope).map(Value::String),
@@ -131,63 +143,11 @@ fn expression_end(text: &str) -> Option<usize> {
     None
 }
 
-fn check_size(bytes: usize) -> Result<(), String> {
+pub(super) fn check_size(bytes: usize) -> Result<(), String> {
     if bytes > MAX_EXPANDED_BYTES {
         return Err(format!("templates expand to over the limit of {} MiB", MAX_EXPANDED_BYTES >> 20));
     }
     Ok(())
-}
-
-/// A plugin's config, with the places of its templates.
-#[derive(Debug, Clone)]
-pub struct ConfigTemplate {
-    config: Value,
-    templates: Vec<(String, Template)>,
-}
-
-impl ConfigTemplate {
-    pub fn parse(config: &Value) -> Result<Self, Problem> {
-        let mut templates = Vec::new();
-        let mut allowance = MAX_EXPRESSIONS;
-        let mut pending = vec![(String::new(), config)];
-        while let Some((pointer, value)) = pending.pop() {
-            match value {
-                Value::String(text) if text.contains('{') => {
-                    let template = Template::parse_within(text, &mut allowance).map_err(Problem::at(&pointer))?;
-                    templates.extend(template.literal().is_none().then_some((pointer, template)));
-                }
-                Value::Array(items) => {
-                    pending.extend(items.iter().enumerate().rev().map(|(index, item)| (child(&pointer, index), item)))
-                }
-                Value::Object(fields) => {
-                    if let Some(key) = fields.keys().find(|key| key.contains("{{")) {
-                        return Err(Problem::new(child(&pointer, key), "templates work in values, not in keys"));
-                    }
-                    pending.extend(fields.iter().rev().map(|(key, field)| (child(&pointer, key), field)));
-                }
-                _ => {}
-            }
-        }
-        Ok(Self { config: config.clone(), templates })
-    }
-
-    pub fn has_templates(&self) -> bool {
-        !self.templates.is_empty()
-    }
-
-    pub fn expand(&self, scope: &Scope<'_>) -> Result<Value, Problem> {
-        let mut config = self.config.clone();
-        let mut bytes = 0;
-        for (pointer, template) in &self.templates {
-            let value = template.expand(scope).map_err(Problem::at(pointer))?;
-            bytes += value.as_str().map_or_else(|| value.to_string().len(), str::len);
-            check_size(bytes).map_err(Problem::at(pointer))?;
-            if let Some(place) = config.pointer_mut(pointer) {
-                *place = value;
-            }
-        }
-        Ok(config)
-    }
 }
 
 #[cfg(test)]

@@ -1,45 +1,31 @@
 //! One entry of `allow.http`.
 
-use std::path::PathBuf;
-
+use http::Method;
 use http::header::AUTHORIZATION;
-use http::{HeaderName, Method};
 
-use super::credential::Credential;
+use super::auth::Auth;
+use super::credential::{Credential, Source};
 use super::each;
+use super::headers::{self, Headers};
+use super::tls::Tls;
 use super::url_scope::UrlScope;
-use crate::document::{Problem, child};
+use crate::document::Problem;
 use crate::rule::cel::{Scope, Template, is_url};
 use crate::rule::spec;
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
-
-/// These would change the framing, or send a request where its grant does not reach.
-#[rustfmt::skip]
-const FORBIDDEN_HEADERS: [&str; 16] = [
-    "host", "connection", "content-length", "expect", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade",
-    "proxy-authorization", "x-http-method", "x-http-method-override", "x-method-override",
-    "x-forwarded-host", "x-original-url", "x-rewrite-url",
-];
 
 #[derive(Debug)]
 pub struct HttpGrant {
     url: Template,
     pub methods: Vec<Method>,
     pub read_only: bool,
-    pub headers: Vec<(HeaderName, Credential)>,
+    pub headers: Headers,
+    pub query: Vec<(String, Credential)>,
     /// User name and password.
     pub basic_auth: Option<[Credential; 2]>,
-    pub ca_file: Option<PathBuf>,
-}
-
-pub fn check_header_name(name: &str) -> Result<HeaderName, String> {
-    let parsed = HeaderName::try_from(name).map_err(|_| format!("{name:?} is not a header name"))?;
-    // CGI-style servers read `_` as `-`.
-    if FORBIDDEN_HEADERS.contains(&parsed.as_str().replace('_', "-").as_str()) {
-        return Err(format!("the {name} header may not be set"));
-    }
-    Ok(parsed)
+    pub auth: Option<Auth>,
+    pub tls: Tls,
 }
 
 impl HttpGrant {
@@ -53,33 +39,30 @@ impl HttpGrant {
         if grant.methods.is_empty() {
             return Err(Problem::new("/methods", "needs at least one method"));
         }
-        if grant.ca_file.is_some() && grant.url[..5].eq_ignore_ascii_case("http:") {
-            return Err(Problem::new("/caFile", "has no effect on an http:// URL"));
-        }
-
-        let mut headers: Vec<(HeaderName, Credential)> = Vec::new();
-        for (name, credential) in grant.headers {
-            let at = child("/headers", &name);
-            let name = check_header_name(&name).map_err(Problem::at(&at))?;
-            if headers.iter().any(|(other, _)| *other == name) || (name == AUTHORIZATION && grant.basic_auth.is_some())
-            {
-                return Err(Problem::new(at, "this header is set twice"));
-            }
-            headers.push((name, Credential::build(credential).map_err(Problem::at(at))?));
-        }
+        let tls = tls(grant.tls, grant.ca_file, &grant.url)?;
         let basic_auth = grant.basic_auth.map(|auth| {
             Ok([
-                Credential::build(auth.username).map_err(Problem::at("/basicAuth/username"))?,
-                Credential::build(auth.password).map_err(Problem::at("/basicAuth/password"))?,
+                Credential::build(auth.username, "/basicAuth/username")?,
+                Credential::build(auth.password, "/basicAuth/password")?,
             ])
         });
+        let auth = grant.auth.map(Auth::build).transpose()?;
+        let mut taken = Vec::from_iter(auth.as_ref().map(Auth::header));
+        if basic_auth.is_some() {
+            if taken.contains(&AUTHORIZATION) {
+                return Err(Problem::new("/basicAuth", "cannot go with `auth`, which sets the same header"));
+            }
+            taken.push(AUTHORIZATION);
+        }
         Ok(Self {
             url,
             methods: each("/methods", &grant.methods, |name| method(name))?,
             read_only: grant.read_only,
-            headers,
+            headers: headers::build(grant.headers, &taken)?,
+            query: Credential::by_name(grant.query, "/query")?,
             basic_auth: basic_auth.transpose()?,
-            ca_file: grant.ca_file.map(PathBuf::from),
+            auth,
+            tls,
         })
     }
 
@@ -87,11 +70,26 @@ impl HttpGrant {
         self.url.expand_text(scope).and_then(|url| UrlScope::parse(&url)).map_err(Problem::at("/url"))
     }
 
-    pub(super) fn credentials(&self) -> impl Iterator<Item = &Credential> {
+    pub fn credentials(&self) -> impl Iterator<Item = &Credential> {
         // Without `..`, so that a new field has to be considered here.
-        let Self { headers, basic_auth, url: _, methods: _, read_only: _, ca_file: _ } = self;
-        headers.iter().map(|(_, credential)| credential).chain(basic_auth.iter().flatten())
+        let Self { headers, query, basic_auth, auth, tls, url: _, methods: _, read_only: _ } = self;
+        let named = headers.iter().map(|(_, value)| value).chain(query.iter().map(|(_, value)| value));
+        named.chain(basic_auth.iter().flatten()).chain(auth.iter().flat_map(Auth::credentials)).chain(tls.credentials())
     }
+}
+
+fn tls(written: Option<spec::Tls>, ca_file: Option<String>, url: &str) -> Result<Tls, Problem> {
+    let pointer = if ca_file.is_some() { "/caFile" } else { "/tls" };
+    let mut tls = Tls::build(written.unwrap_or_default())?;
+    if let Some(file) = ca_file
+        && tls.ca.replace(Credential { prefix: String::new(), source: Source::File(file.into()) }).is_some()
+    {
+        return Err(Problem::new(pointer, "cannot go with tls.ca"));
+    }
+    if tls.credentials().next().is_some() && url[..5].eq_ignore_ascii_case("http:") {
+        return Err(Problem::new(pointer, "has no effect on an http:// URL"));
+    }
+    Ok(tls)
 }
 
 fn method(name: &str) -> Result<Method, Problem> {

@@ -1,56 +1,104 @@
 //! What a rule lets its plugin touch.
 
+mod auth;
 mod credential;
+mod headers;
 mod http;
 mod kubernetes;
 mod reserved;
+mod socket_address;
+mod sql;
+mod tcp;
+mod tls;
 pub mod url_scope;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use self::http::{HttpGrant, check_header_name};
-pub use credential::{Credential, Source};
+pub use self::http::HttpGrant;
+pub use auth::{Auth, Aws, AwsKeys, Login, OAuth2};
+pub use credential::{CREDENTIAL_LABEL, Credential, SecretName, Source, is_offered_as_credential};
+pub use headers::check_header_name;
 pub use kubernetes::{Access, KubernetesGrant, VERBS};
 pub use reserved::Reserved;
+pub use socket_address::SocketAddress;
+pub use sql::{SqlGrant, SqlPermit};
+pub use tcp::TcpGrant;
+pub use tls::Tls;
 
 use super::{Scope, spec};
 use crate::document::Problem;
+use crate::text;
 use url_scope::UrlScope;
 
-pub use spec::SecretKeyRef;
+pub use spec::{ClientAuth, Driver, SecretKeyRef, ServiceAccountToken};
 
 /// A rule's `allow`, with templates still in it.
 #[derive(Debug, Clone)]
 pub struct Grants {
     http: Vec<Arc<HttpGrant>>,
     pub kubernetes: Vec<Arc<KubernetesGrant>>,
+    sql: Vec<Arc<SqlGrant>>,
+    tcp: Vec<Arc<TcpGrant>>,
+    /// Without repeats. Kept, since the host asks for it at each change of an object.
+    target_secrets: Vec<SecretName>,
 }
 
 /// A rule's `allow`, for one target.
 pub struct Permits {
     http: Vec<(UrlScope, Arc<HttpGrant>)>,
     kubernetes: Vec<(Vec<String>, Arc<KubernetesGrant>)>,
+    sql: Vec<SqlPermit>,
+    tcp: Vec<(SocketAddress, Arc<TcpGrant>)>,
     own_namespace: Option<String>,
 }
 
 impl Grants {
     pub(super) fn build(allow: spec::Allow) -> Result<Self, Problem> {
-        Ok(Self {
+        let mut grants = Self {
             http: each("/http", allow.http, |grant| HttpGrant::build(grant).map(Arc::new))?,
             kubernetes: each("/kubernetes", allow.kubernetes, |grant| KubernetesGrant::build(grant).map(Arc::new))?,
-        })
+            sql: each("/sql", allow.sql, |grant| SqlGrant::build(grant).map(Arc::new))?,
+            tcp: each("/tcp", allow.tcp, |grant| TcpGrant::build(grant).map(Arc::new))?,
+            target_secrets: Vec::new(),
+        };
+        for (index, grant) in grants.sql.iter().enumerate() {
+            if grants.sql[..index].iter().any(|earlier| earlier.name == grant.name) {
+                return Err(Problem::new(format!("/sql/{index}/name"), "another connection has this name"));
+            }
+        }
+        let named = grants.credentials().filter_map(|credential| match &credential.source {
+            Source::TargetSecret { name, .. } => Some((name.source.clone(), name.clone())),
+            _ => None,
+        });
+        grants.target_secrets = named.collect::<BTreeMap<_, _>>().into_values().collect();
+        Ok(grants)
     }
 
     pub fn expand(&self, scope: &Scope<'_>) -> Result<Permits, Problem> {
         Ok(Permits {
             http: each("/http", &self.http, |grant| Ok((grant.scope(scope)?, grant.clone())))?,
             kubernetes: each("/kubernetes", &self.kubernetes, |grant| Ok((grant.namespaces(scope)?, grant.clone())))?,
+            sql: each("/sql", &self.sql, |grant| grant.expand(scope))?,
+            tcp: each("/tcp", &self.tcp, |grant| Ok((grant.address(scope)?, grant.clone())))?,
             own_namespace: scope.object.namespace().map(str::to_owned),
         })
     }
 
     pub fn has_http(&self) -> bool {
         !self.http.is_empty()
+    }
+
+    pub fn has_sql(&self) -> bool {
+        !self.sql.is_empty()
+    }
+
+    pub fn has_tcp(&self) -> bool {
+        !self.tcp.is_empty()
+    }
+
+    pub fn connections(&self) -> impl Iterator<Item = &str> {
+        self.sql.iter().map(|grant| grant.name.as_str())
     }
 
     /// Whether the verb is allowed on the resource anywhere, under any name.
@@ -60,13 +108,31 @@ impl Grants {
 
     /// Every credential in the rule. The guard and RBAC both work from this list.
     fn credentials(&self) -> impl Iterator<Item = &Credential> {
-        let Self { http, kubernetes: _ } = self;
-        http.iter().flat_map(|grant| grant.credentials())
+        let Self { http, sql, tcp, kubernetes: _, target_secrets: _ } = self;
+        (http.iter().flat_map(|grant| grant.credentials()))
+            .chain(sql.iter().flat_map(|grant| grant.credentials()))
+            .chain(tcp.iter().flat_map(|grant| grant.credentials()))
     }
 
     /// The Secrets that the host needs the right to read, and that no plugin may read.
     pub fn secrets(&self) -> impl Iterator<Item = &SecretKeyRef> {
-        self.credentials().filter_map(Credential::secret)
+        self.credentials().filter_map(|credential| match &credential.source {
+            Source::Secret(secret) => Some(secret),
+            _ => None,
+        })
+    }
+
+    /// The same, in each target's namespace.
+    pub fn target_secrets(&self) -> &[SecretName] {
+        &self.target_secrets
+    }
+
+    /// The service accounts that the host needs tokens for. `None` is its own.
+    pub fn service_accounts(&self) -> impl Iterator<Item = Option<&str>> {
+        self.credentials().filter_map(|credential| match &credential.source {
+            Source::ServiceAccountToken(token) => Some(token.name.as_deref()),
+            _ => None,
+        })
     }
 }
 
@@ -78,6 +144,20 @@ impl Permits {
         covering.rev().max_by_key(|(scope, _)| scope.narrowness()).map(|(_, grant)| grant).ok_or_else(|| {
             let address = &url[..url::Position::AfterPath];
             format!("the rule does not allow {method} {address}; to allow it, add this, or a shorter prefix, under allow.http: - {{url: \"{address}\", methods: [{method}]}}")
+        })
+    }
+
+    /// The connection of this name, or else what to add to the rule.
+    pub fn sql(&self, name: &str) -> Result<&SqlPermit, String> {
+        let found = self.sql.iter().find(|permit| permit.grant.name == name);
+        found.ok_or_else(|| missing_connection(name, self.sql.iter().map(|permit| permit.grant.name.as_str())))
+    }
+
+    /// The narrowest grant for a server, or else what to add to the rule.
+    pub fn tcp(&self, address: &SocketAddress) -> Result<&Arc<TcpGrant>, String> {
+        let covering = self.tcp.iter().filter(|(granted, _)| granted.covers(address));
+        covering.min_by_key(|(granted, _)| granted.has_wildcard()).map(|(_, grant)| grant).ok_or_else(|| {
+            format!("the rule does not allow a connection to {address}; to allow it, add under allow.tcp: - {{address: \"{address}\"}}")
         })
     }
 
@@ -103,6 +183,15 @@ impl Permits {
              - {{apiGroups: [\"{group}\"], resources: [{resource}], verbs: [{verb}]{namespaces}}}"
         ))
     }
+}
+
+/// The denial of a statement on a connection that the rule lacks.
+pub fn missing_connection<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let (hint, name) = (text::nearest_hint(name, known), text::printable(name, 100));
+    format!(
+        "the rule has no connection {name:?}{hint}; to allow it, fill in and add under allow.sql: - {{name: {name:?}, \
+         driver: postgres, address: \"HOST:5432\", database: postgres, username: USER, password: {{secretKeyRef: {{name: db, key: password}}}}}}"
+    )
 }
 
 /// Converts every item of the list at `pointer`, and places a problem at its item.
@@ -181,13 +270,26 @@ mod tests {
         }
         let (method, url) = (::http::Method::DELETE, "https://h.example:8443/a%20b/c?q=1".parse().unwrap());
         assert!(mended(nothing.http(&method, &url).unwrap_err(), "http").http(&method, &url).is_ok());
+        assert!(mended(nothing.sql("main").err().unwrap(), "sql").sql("main").is_ok());
+        let address = SocketAddress::parse("[::1]:6379").unwrap();
+        assert!(mended(nothing.tcp(&address).unwrap_err(), "tcp").tcp(&address).is_ok());
+    }
+
+    #[test]
+    fn a_tcp_grant_covers_one_port_and_the_exact_name_wins() {
+        let allow = "{tcp: [{address: '*.example.com:80'}, {address: 'a.example.com:80', tls: {mode: Disable}}]}";
+        let permits = permits(allow, "").unwrap();
+        let has_tls =
+            |address| permits.tcp(&SocketAddress::parse(address).unwrap()).ok().map(|grant| grant.tls.is_some());
+        let addresses = ["a.example.com:80", "b.example.com:80", "a.example.com:81", "a.b.example.com:80"];
+        assert_eq!(addresses.map(has_tls), [Some(false), Some(true), None, None]);
     }
 
     #[test]
     fn the_narrowest_http_grant_gives_the_credentials() {
         let allow = "{http: [{url: 'https://h.example', methods: [GET]}, {url: 'https://h.example/a', methods: [get], caFile: ca.pem}]}";
         let permits = permits(allow, "").unwrap();
-        let has_ca = |url: &str| permits.http(&::http::Method::GET, &url.parse().unwrap()).unwrap().ca_file.is_some();
+        let has_ca = |url: &str| permits.http(&::http::Method::GET, &url.parse().unwrap()).unwrap().tls.ca.is_some();
         assert!(has_ca("https://h.example/a/b"));
         assert!(!has_ca("https://h.example/b"));
     }

@@ -1,9 +1,11 @@
 //! What the sandbox needs from outside to run a cleanup.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::object::Object;
-use crate::outcome::{Cause, Checkpoint};
+use crate::outcome::{Cause, Saved};
+use crate::sandbox::Config;
 pub use crate::sandbox::bindings::epilogue::plugin::http::{Request as HttpRequest, Response as HttpResponse};
 pub use crate::sandbox::bindings::epilogue::plugin::kubernetes::Collection;
 pub use crate::sandbox::bindings::epilogue::plugin::types::{CallError, ErrorKind};
@@ -15,6 +17,12 @@ pub trait Capabilities: Send + Sync {
     async fn kubernetes(&self, request: KubeRequest) -> Result<String, CallError>;
 
     async fn http(&self, request: HttpRequest) -> Result<HttpResponse, CallError>;
+
+    /// Returns JSON.
+    async fn sql(&self, request: SqlRequest) -> Result<String, CallError>;
+
+    /// Returns what was received, if anything.
+    async fn tcp(&self, request: TcpRequest) -> Result<Vec<u8>, CallError>;
 
     /// Gets each line that the plugin logs, and its backtrace, for a person who watches the attempt.
     fn on_log(&self, line: &str);
@@ -53,6 +61,26 @@ impl KubeCall {
     }
 }
 
+pub struct SqlRequest {
+    pub connection: String,
+    pub statement: String,
+    /// JSON.
+    pub options: String,
+}
+
+pub struct TcpRequest {
+    /// Tells an attempt's connections apart.
+    pub connection: u32,
+    pub action: TcpAction,
+}
+
+pub enum TcpAction {
+    Connect { address: String },
+    Send { data: Vec<u8> },
+    Receive { most: usize, timeout: Option<Duration> },
+    Close,
+}
+
 /// What a plugin may learn and do in one attempt.
 pub struct AttemptContext {
     pub rule: String,
@@ -61,7 +89,8 @@ pub struct AttemptContext {
     pub number: u32,
     /// A person has run `epilogue retry` since the last attempt.
     pub retry_requested: bool,
-    pub checkpoint: Option<Checkpoint>,
+    pub saved: Saved,
+    pub config: Config,
     pub capabilities: Arc<dyn Capabilities>,
 }
 

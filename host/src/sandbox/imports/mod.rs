@@ -1,9 +1,11 @@
 //! The host's side of everything that a guest imports.
 
 pub mod calls;
+mod cel;
 mod guest_log;
 mod plugin;
 mod state;
+mod tcp;
 mod wasi_http;
 
 use wasmtime::component::{HasSelf, Linker};

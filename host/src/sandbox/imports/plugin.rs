@@ -2,10 +2,10 @@
 
 use wasmtime::Result;
 
-use super::calls::{CallError, Collection, ErrorKind, KubeCall, KubeRequest};
+use super::calls::{CallError, Collection, ErrorKind, KubeCall, KubeRequest, SqlRequest};
 use super::state::{HTTP_REPLY, Reply, State};
-use crate::outcome::{Cause, Checkpoint};
-use crate::sandbox::bindings::epilogue::plugin::{attempt, http, kubernetes, log, types};
+use crate::outcome::{Cause, Checkpoint, Saved};
+use crate::sandbox::bindings::epilogue::plugin::{attempt, http, kubernetes, log, sql, types};
 use crate::text;
 
 const MOST_NOTICES: usize = 20;
@@ -55,19 +55,32 @@ impl attempt::Host for State {
     }
 
     fn checkpoint(&mut self) -> Result<Option<attempt::SavedCheckpoint>> {
-        let saved = self.context()?.checkpoint.clone();
+        let saved = self.context()?.saved.checkpoint.clone();
         Ok(saved.map(|Checkpoint { value, restored }| attempt::SavedCheckpoint { value, restored }))
     }
 
     fn save_checkpoint(&mut self, value: String) -> Reply<()> {
-        if value.len() > Checkpoint::MAX_BYTES {
-            let message =
-                format!("a checkpoint may have {} bytes, and this one has {}", Checkpoint::MAX_BYTES, value.len());
-            return Ok(Err(CallError::new(ErrorKind::TooLarge, message)));
-        }
-        self.context()?.checkpoint = Some(Checkpoint { value, restored: false });
-        Ok(Ok(()))
+        let saved = &mut self.context()?.saved;
+        let value = within("checkpoint", Checkpoint::MAX_BYTES, value);
+        Ok(value.map(|value| saved.checkpoint = Some(Checkpoint { value, restored: false })))
     }
+
+    fn memo(&mut self) -> Result<Option<String>> {
+        Ok(self.context()?.saved.memo.clone())
+    }
+
+    fn save_memo(&mut self, value: String) -> Reply<()> {
+        let saved = &mut self.context()?.saved;
+        Ok(within("memo", Saved::MAX_MEMO_BYTES, value).map(|value| saved.memo = Some(value)))
+    }
+}
+
+fn within(what: &str, most: usize, value: String) -> Result<String, CallError> {
+    if value.len() > most {
+        let message = format!("a {what} may have {most} bytes, and this one has {}", value.len());
+        return Err(CallError::new(ErrorKind::TooLarge, message));
+    }
+    Ok(value)
 }
 
 impl kubernetes::Host for State {
@@ -96,6 +109,13 @@ impl kubernetes::Host for State {
 impl http::Host for State {
     async fn send(&mut self, request: http::Request) -> Reply<http::Response> {
         let reply = self.begin_call(HTTP_REPLY)?.http(request).await;
+        self.end_call(reply)
+    }
+}
+
+impl sql::Host for State {
+    async fn run(&mut self, connection: String, statement: String, options: String) -> Reply<String> {
+        let reply = self.begin_call("the database")?.sql(SqlRequest { connection, statement, options }).await;
         self.end_call(reply)
     }
 }

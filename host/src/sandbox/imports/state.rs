@@ -29,7 +29,7 @@ pub struct State {
     waiting_for: Option<&'static str>,
     http: WasiHttpCtx,
     wasi: WasiCtx,
-    handles: ResourceTable,
+    pub(super) handles: ResourceTable,
 }
 
 impl State {

@@ -20,6 +20,7 @@ pub enum Contender {
     KubeRs,
     Kopf,
     Wasmtime,
+    Boto3,
 }
 
 impl fmt::Display for Contender {
@@ -32,6 +33,7 @@ impl fmt::Display for Contender {
             Self::KubeRs => "kube-rs",
             Self::Kopf => "kopf",
             Self::Wasmtime => "bare wasmtime",
+Self::Boto3 => "boto3",
         })
     }
 }
@@ -51,18 +53,21 @@ impl Contender {
             Self::KubeRs => vec![built("kube-rs")],
             Self::ControllerRuntime => vec![built("controller-runtime")],
             Self::ControllerRuntimeMetadata => vec!["METADATA_ONLY=1".to_owned(), built("controller-runtime")],
-            Self::Kopf => vec![
-                std::env::var("EPILOGUE_BENCH_PYTHON").context("kopf is not set up; `make bench` does that")?,
-                repository_path("tests/bench/kopf/peer.py").display().to_string(),
-            ],
-            Self::Wasmtime => bail!("wasmtime is no controller"),
+            Self::Kopf => python_peer("kopf_peer.py")?.into(),
+            Self::Wasmtime | Self::Boto3 => bail!("{self} is no controller"),
         };
         Ok(Running::spawn(arena, cleanup_url.map(|url| format!("CLEANUP_URL={url}")).into_iter().chain(command)))
     }
 }
 
+/// The command that runs it.
+pub fn python_peer(file: &str) -> Result<[String; 2]> {
+    let python = std::env::var("EPILOGUE_BENCH_PYTHON").context("Python is not set up; `make bench` does that")?;
+    Ok([python, repository_path("tests/bench/python").join(file).display().to_string()])
+}
+
 pub fn write_rule(arena: &Arena, name: &str, cleanup_url: Option<&str>, selector: &str) -> Result<()> {
-    let mut spec: Value = match cleanup_url {
+    let spec = match cleanup_url {
         Some(url) => json!({
             "plugin": "http-call",
             "config": {"method": "DELETE", "url": format!("{url}/{{{{ object.metadata.name }}}}")},
@@ -73,6 +78,10 @@ pub fn write_rule(arena: &Arena, name: &str, cleanup_url: Option<&str>, selector
             json!({"plugin": "nothing"})
         }
     };
+    write_spec(arena, name, spec, selector)
+}
+
+pub fn write_spec(arena: &Arena, name: &str, mut spec: Value, selector: &str) -> Result<()> {
     spec["match"] = json!([{"apiVersion": "v1", "kind": "ConfigMap", "labelSelector": selector}]);
     let rule = json!({"apiVersion": "epilogue.dev/v1", "kind": "Rule", "metadata": {"name": name}, "spec": spec});
     Ok(std::fs::write(arena.plugin_dir().join(format!("{name}.json")), rule.to_string())?)

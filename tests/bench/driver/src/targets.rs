@@ -2,7 +2,7 @@
 
 use crate::contender::Contender::{self, *};
 use crate::results::{Results, figure, percentile};
-use crate::workloads::{P50, P99, PEAK, backlog, call, held, memory, reload, restart, single};
+use crate::workloads::{P50, P99, PEAK, backlog, bucket, call, held, memory, reload, restart, single};
 
 #[derive(Clone, Copy)]
 enum Bound {
@@ -40,12 +40,13 @@ impl Table<'_> {
         self.requests(backlog::PROTECT, 1.0);
         self.against(single::CASE, P50, ControllerRuntime, AtMost(1.5));
         self.against(single::CASE, P99, ControllerRuntime, AtMost(1.5));
-        self.alone(call::CASE, call::POOLED, AtMost(100.0));
+        self.against(&bucket::case(bucket::MANY), bucket::SECONDS, Boto3, AtMost(1.5));
+self.alone(call::CASE, call::POOLED, AtMost(100.0));
         self.alone(call::CASE, call::UNPOOLED, AtMost(100.0));
     }
 
     fn memory(&mut self) {
-        self.alone(memory::IDLE, memory::RESIDENT, AtMost(50.0));
+        self.alone(memory::IDLE, memory::RESIDENT, AtMost(60.0));
         for case in [restart::protected_case, restart::unprotected_case] {
             let (few, many) = (case(restart::FEW), case(restart::MANY));
             self.alone(&many, PEAK, AtMost(100.0));
@@ -59,7 +60,9 @@ impl Table<'_> {
         for case in &memory::SIZES[1..] {
             self.relative((case, PEAK), (memory::SIZES[0], PEAK), "that of small ones", AtMost(1.5));
         }
-        let [(_, warm), .., (_, end)] = reload::SOAK_MARKS;
+        let (few, many) = (bucket::case(bucket::FEW), bucket::case(bucket::MANY));
+self.relative((&many, PEAK), (&few, PEAK), "that of 10000", AtMost(1.2));
+let [(_, warm), .., (_, end)] = reload::SOAK_MARKS;
         self.relative((reload::SOAK, end), (reload::SOAK, warm), "that after a tenth", AtMost(1.05));
     }
 

@@ -4,12 +4,15 @@ mod wasi_http;
 
 use std::collections::BTreeMap;
 use std::hint::black_box;
+use std::io::{Read, Write};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use epilogue_sdk::bindings::epilogue::plugin::kubernetes as raw;
 use epilogue_sdk::http::Request;
 use epilogue_sdk::kubernetes::Api;
+use epilogue_sdk::sql::{SqlError, Statement};
+use epilogue_sdk::tcp::Connection;
 use epilogue_sdk::{CallError, Cause, Outcome, Plugin, Result, Target, Value, json, log, plugin};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -62,6 +65,17 @@ enum Call {
         name: String,
         body: Option<Value>,
         options: Option<Value>,
+    },
+    Sql {
+        connection: Option<String>,
+        statement: String,
+        #[serde(default)]
+        parameters: Vec<Value>,
+    },
+    /// Sends each line on one connection, and reads once after each.
+    Tcp {
+        address: String,
+        lines: Vec<String>,
     },
     Count(String),
     Save(String),
@@ -139,6 +153,25 @@ fn make(call: Call, target: &Target) -> Result<Value, CallError> {
                 _ => raw::delete(&at, &name, body.as_str().unwrap_or_default(), &options).map(|()| "null".to_owned()),
             };
             Ok(json!({"ok": reply?.parse::<Value>().ok()}))
+        }
+        Call::Sql { connection, statement, parameters } => {
+            let statement = parameters.into_iter().fold(Statement::new(statement), Statement::bind);
+            match statement.query(connection.as_deref().unwrap_or("main")) {
+                Ok(result) => Ok(json!({"columns": result.columns, "rows": result.rows, "count": result.count})),
+                Err(SqlError::Refused(refusal)) => {
+                    Ok(json!({"sqlstate": refusal.sqlstate, "message": refusal.message}))
+                }
+                Err(SqlError::Call(error)) => Err(error),
+            }
+        }
+        Call::Tcp { address, lines } => {
+            let (mut connection, mut buffer) = (Connection::open(&address)?, [0; 1024]);
+            connection.set_read_timeout(Some(Duration::from_secs(20)));
+            let mut exchange = |line: &String| {
+                connection.write_all(format!("{line}\r\n").as_bytes())?;
+                connection.read(&mut buffer).map(|length| String::from_utf8_lossy(&buffer[..length]).into_owned())
+            };
+            Ok(lines.iter().map(|line| exchange(line).unwrap_or_else(|error| error.to_string())).collect())
         }
         Call::Count(kind) => {
             let mut objects = Api::new("v1", kind).beside(target).list::<serde::de::IgnoredAny>();

@@ -9,6 +9,8 @@ spec:
   config: {action: introduce}
   allow:
     http: [{url: "https://api.example.com/", methods: [POST]}]
+    sql: [{name: main, driver: postgres, address: db, database: app, username: probe}]
+    tcp: [{address: "cache:6379"}]
     kubernetes:
       - {apiGroups: [""], resources: [configmaps], verbs: [list, delete]}
       - {apiGroups: [batch], resources: [jobs, jobs/status], verbs: [get, create, patch, delete]}

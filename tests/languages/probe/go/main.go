@@ -64,6 +64,12 @@ func cleanup(target epilogue.Target, c config) (epilogue.Outcome, error) {
 		return write(target)
 	case "post":
 		return post(c.URLs)
+	case "sql":
+		return sql(target)
+	case "tcp":
+		return tcp(target)
+	case "memo":
+		return memo(target)
 	case "client":
 		return client(c.URLs)
 	case "nothing":
@@ -140,6 +146,34 @@ func post(urls []string) (epilogue.Outcome, error) {
 		size, header = size+len(response.Body), response.Header["x-reply"][0]
 	}
 	return epilogue.DoneWith(fmt.Sprintf("%d bytes, %s", size, header)), nil
+}
+
+func sql(target epilogue.Target) (epilogue.Outcome, error) {
+	found, err := epilogue.Statement{Connection: "main", Text: "SELECT name FROM t WHERE a = $1", Parameters: []any{target.Name}}.Query()
+	if err != nil {
+		return none, err
+	}
+	table := map[string]string{"t": fmt.Sprint(found.Rows[0][0])}
+	count, err := epilogue.Statement{Connection: "main", Text: "DELETE FROM {t}", Identifiers: table}.Execute()
+	return epilogue.DoneWith(fmt.Sprintf("%s, %d rows", found.Columns[0], count)), err
+}
+
+func tcp(target epilogue.Target) (epilogue.Outcome, error) {
+	connection, err := epilogue.Dial("cache:6379")
+	if err != nil {
+		return none, err
+	}
+	_, err = fmt.Fprintf(connection, "DEL %s\r\n", target.Name)
+	reply, unread := io.ReadAll(connection)
+	return epilogue.DoneWith("got " + string(reply)), errors.Join(err, unread, connection.Close())
+}
+
+func memo(target epilogue.Target) (epilogue.Outcome, error) {
+	count, action := 0, ""
+	target.Memo(&count)
+	err := errors.Join(target.SaveMemo(count+1), epilogue.Expand("/action", nil, &action))
+	refusal := epilogue.Evaluate("/action", object{"item": 1}, new(any))
+	return epilogue.Wait(0, fmt.Sprintf("%s %d: %v", action, count, refusal)), err
 }
 
 func client(urls []string) (epilogue.Outcome, error) {

@@ -1,4 +1,5 @@
-import { Api, ConfigError, Stalled, done, log, plugin, send, unexpected, wait } from "./sdk/epilogue/index.js";
+import { Api, ConfigError, Connection, Stalled } from "./sdk/epilogue/index.js";
+import { cel, done, log, plugin, send, sql, unexpected, wait } from "./sdk/epilogue/index.js";
 
 /** @import { Outcome, Target } from "./sdk/epilogue/index.js" */
 /** @typedef {{ action: string, urls?: string[] }} Config */
@@ -55,6 +56,33 @@ const actions = {
     jobs.delete("note", job.metadata.uid, { propagationPolicy: "Foreground" });
     jobs.delete("note", job.metadata.uid);
     return done(`step ${job.metadata.labels?.step}`);
+  },
+
+  sql(target) {
+    const found = sql.query("main", "SELECT name FROM t WHERE a = $1", { parameters: [target.name] });
+    const count = sql.execute("main", "DELETE FROM {t}", { identifiers: { t: found.rows[0][0] } });
+    return done(`${found.columns[0]}, ${count} rows`);
+  },
+
+  tcp(target) {
+    const connection = new Connection("cache:6379");
+    connection.send(`DEL ${target.name}\r\n`);
+    const bytes = [];
+    for (let chunk = connection.receive(); chunk.length > 0; chunk = connection.receive({ timeoutMs: 1000 })) {
+      bytes.push(...chunk);
+    }
+    connection.close();
+    return done(`got ${new TextDecoder().decode(new Uint8Array(bytes))}`);
+  },
+
+  memo(target) {
+    const count = Number(target.memo());
+    target.saveMemo(count + 1);
+    try {
+      return done(cel.evaluate("/action", { item: 1 }));
+    } catch (refusal) {
+      return wait(0, `${cel.expand("/action", {})} ${count}: ${/** @type {Error} */ (refusal).message}`);
+    }
   },
 
   post: (_, { urls }) => post(send, urls),

@@ -3,7 +3,22 @@ import logging
 from datetime import timedelta
 from typing import Any, NotRequired, TypedDict, cast
 
-from epilogue import ConfigError, Done, KubernetesNeed, Needs, Outcome, Stalled, Target, Wait, http, plugin
+from epilogue import (
+    CallError,
+    ConfigError,
+    Done,
+    KubernetesNeed,
+    Needs,
+    Outcome,
+    Stalled,
+    Target,
+    Wait,
+    cel,
+    http,
+    plugin,
+    sql,
+    tcp,
+)
 from epilogue.kubernetes import Api
 
 
@@ -41,6 +56,16 @@ def cleanup(target: Target, config: Config) -> Outcome:
             return write(target)
         case "post":
             return post(config["urls"])
+        case "sql":
+            found = sql.query("main", "SELECT name FROM t WHERE a = $1", [target.name])
+            count = sql.execute("main", "DELETE FROM {t}", identifiers={"t": found.rows[0][0]})
+            return Done(f"{found.columns[0]}, {count} rows")
+        case "tcp":
+            with tcp.Connection("cache:6379") as connection:
+                connection.send(f"DEL {target.name}\r\n".encode())
+                return Done(f"got {b''.join(iter(connection.receive, b'')).decode()}")
+        case "memo":
+            return memo(target)
         case "nothing":
             return cast(Outcome, None)
         case "import":
@@ -54,6 +79,15 @@ def resume(target: Target) -> Outcome:
     target.save_checkpoint(count + 1)
     origin = "restored" if saved and saved.restored else "held"
     return Wait(timedelta(seconds=3), f"attempt {target.attempt} found {count}, {origin}")
+
+
+def memo(target: Target) -> Outcome:
+    count = target.memo() or 0
+    target.save_memo(count + 1)
+    try:
+        return Done(cel.evaluate("/action", item=1))
+    except CallError as refusal:
+        return Wait(timedelta(), f"{cel.expand('/action')} {count}: {refusal}")
 
 
 def sweep(target: Target) -> Outcome:

@@ -35,18 +35,21 @@ fn template(language: Language) -> Files {
 fn sdk(language: Language) -> Files {
     match language {
         Language::Rust => embed!("plugins/sdk":
-            "Cargo.toml", "README.md", "src/config.rs", "src/error.rs", "src/glue.rs", "src/http.rs",
-            "src/kubernetes.rs", "src/lib.rs", "src/log.rs", "src/needs.rs", "src/outcome.rs", "src/target.rs",
+            "Cargo.toml", "README.md", "src/cel.rs", "src/config.rs", "src/error.rs", "src/glue.rs", "src/http.rs",
+            "src/kubernetes.rs", "src/lib.rs", "src/log.rs", "src/needs.rs", "src/outcome.rs", "src/sql.rs", "src/target.rs", "src/tcp.rs",
         ),
         Language::Python => embed!("plugins/sdks/python":
-            "__init__.py", "_outcome.py", "_plugin.py", "_schema.py", "_target.py", "http.py", "kubernetes.py",
-            "py.typed",
+            "__init__.py", "_outcome.py", "_plugin.py", "_schema.py", "_target.py", "cel.py", "http.py", "kubernetes.py",
+            "py.typed", "sql.py", "tcp.py",
         ),
         Language::Js => {
-            embed!("plugins/sdks/js": "http.js", "index.js", "kubernetes.js", "outcome.js", "plugin.js", "target.js")
+            embed!("plugins/sdks/js":
+                "cel.js", "http.js", "index.js", "kubernetes.js", "outcome.js", "plugin.js", "sql.js", "target.js", "tcp.js",
+            )
         }
         Language::Go => embed!("plugins/sdks/go":
-            "go.mod", "http.go", "kubernetes.go", "outcome.go", "plugin.go", "schema.go", "target.go",
+            "cel.go", "go.mod", "http.go", "kubernetes.go", "outcome.go", "plugin.go", "schema.go", "sql.go",
+            "target.go", "tcp.go",
             "internal/host/exports_wasip1.go", "internal/host/imports_wasip1.go", "internal/host/memory_wasip1.go",
             "internal/host/native.go", "internal/host/types.go", "nethttp/transport.go",
         ),

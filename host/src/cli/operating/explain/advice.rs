@@ -32,7 +32,13 @@ pub(super) fn advise(
             format!("release {it} --rule {}", text::shell_word(rule)),
         );
     }
-    if let Some(dead) = installation.filter(|installation| !held.is_empty() && !installation.has_live_host()) {
+    let kept = finalizers.iter().find(|one| object.is_deleting() && one.name == connection.instance.secret_finalizer());
+    if kept.is_some_and(|kept| kept.rule.is_none()) && installation.is_some() {
+        return ours("No rule needs this Secret.", format!("release {it}"));
+    }
+    if let Some(dead) =
+        installation.filter(|installation| (!held.is_empty() || kept.is_some()) && !installation.has_live_host())
+    {
         return kubectl(
             "No host is running. Start it, and it carries on.",
             format!("get pods -n {}", dead.cluster.host_namespace()),
@@ -73,7 +79,9 @@ pub(super) fn advise(
             format!("retry {it}"),
         );
     }
-    if let Some(Blocker { object, .. }) = finalizers.iter().find_map(|finalizer| finalizer.blockers.waits_for.first()) {
+    if let Some(Blocker { object, .. }) =
+        finalizers.iter().find_map(|finalizer| finalizer.blockers.waits_for.first()).filter(|_| object.is_deleting())
+    {
         return ours(
             "It waits for other objects, so look at the first of them.",
             format!("explain {}", object.arguments()),
@@ -82,7 +90,11 @@ pub(super) fn advise(
     if finalizers.iter().any(|finalizer| !finalizer.blockers.gaps.is_empty()) && object.is_namespace() {
         return kubectl("Mend or remove any API that is not available.", "get apiservices".to_owned());
     }
-    match (object.is_deleting(), held.len() == finalizers.len(), object.json()["spec"]["nodeName"].as_str()) {
+    match (
+        object.is_deleting(),
+        held.len() + usize::from(kept.is_some()) == finalizers.len(),
+        object.json()["spec"]["nodeName"].as_str(),
+    ) {
         (true, true, Some(node)) if finalizers.is_empty() => kubectl(
             "A pod goes once its node reports that it has stopped.",
             format!("describe node {}", text::shell_word(node)),

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::entry::{Held, Reference, age};
 use super::foreign::{self, Blocker, Blockers};
 use super::installation::{Installation, NotInstalled};
-use super::{inventory, strays};
+use super::{inventory, secrets, strays};
 use crate::cli::connection::{Connection, named_object, namespace};
 use crate::cli::output::{Output, sections, table};
 use crate::cluster::Cluster;
@@ -91,6 +91,9 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         let finalizer = match steps.iter().find(concerns).zip(installation.as_ref()) {
             _ if finalizers.iter().any(|known| known.name == name) => continue,
             Some(((rule, step), installation)) => ours(name, &object, rule, step, installation),
+            None if name == connection.instance.secret_finalizer() => {
+                credential(name, &object, installation.as_ref()).await
+            }
             None => someone_elses(name, &object, &cluster).await,
         };
         finalizers.push(finalizer);
@@ -136,6 +139,22 @@ fn ours(name: &str, object: &Object, rule: &Rule, step: &Step, installation: &In
         (None, _) => format!("when the object is deleted, the plugin {} cleans up first", rule.plugin),
     };
     Finalizer { name: name.to_owned(), rule: Some(rule.name.clone()), explanation, held, blockers: Blockers::default() }
+}
+
+async fn credential(name: &str, secret: &Object, installation: Option<&Installation>) -> Finalizer {
+    let rules = installation.map(|installation| secrets::rules_of(installation, secret)).unwrap_or_default();
+    let explanation = match installation {
+        Some(_) if rules.is_empty() => {
+            "no rule uses Secrets here, so the host leaves it; `epilogue release` takes it off"
+        }
+        _ => "the host keeps this Secret while objects in its namespace need it to log in for their cleanup",
+    };
+    let blockers = match installation {
+        Some(installation) => secrets::users(installation, secret).await,
+        None => Blockers::default(),
+    };
+    let rule = (!rules.is_empty()).then(|| rules.join(", "));
+    Finalizer { name: name.to_owned(), rule, explanation: explanation.to_owned(), held: None, blockers }
 }
 
 async fn someone_elses(name: &str, object: &Object, cluster: &Cluster) -> Finalizer {

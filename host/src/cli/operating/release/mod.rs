@@ -178,6 +178,8 @@ async fn drop_claims(installation: &Installation, rule: Option<&str>, only_orpha
     let drop = |ledger: &mut Ledger| {
         if ledger.rules.keys().eq(installation.ledger.rules.keys()) {
             ledger.claims.retain(|claim| !swept.contains(claim));
+            let is_loaded = |name: &str| loaded.iter().any(|rule| rule.name == name);
+            ledger.secret_claims.retain(|claim| rule.is_some() || only_orphans || is_loaded(&claim.rule));
         }
     };
     Ok(installation.store.update(drop).await?)

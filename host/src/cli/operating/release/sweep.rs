@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::cli::operating::entry::Reference;
 use crate::cli::operating::installation::Installation;
-use crate::cli::operating::{inventory, strays};
+use crate::cli::operating::{inventory, secrets, strays};
 use crate::cluster::{FinalizerPatch, Kind, LetGo, ReleaseError};
 use crate::lifecycle::{Hold, Step};
 use crate::object::{Identity, Object};
@@ -159,7 +159,13 @@ impl<'a> Sweep<'a> {
                 let listed: Vec<_> = rules.iter().filter(|rule| is_unknown || self.is_named(rule)).collect();
                 let see =
                     |kind: &Arc<Kind>, object: &Object, rules: &[&Rule]| jobs.extend(self.job(kind, object, rules));
-                strays::visit(self.installation, &listed, namespace.as_deref(), see).await.unlisted
+                let mut unlisted = strays::visit(self.installation, &listed, namespace.as_deref(), see).await.unlisted;
+                if self.includes_secrets() {
+                    let (kept, errors) = secrets::kept(self.installation, namespace.as_deref()).await;
+                    jobs.extend(kept.iter().filter_map(|secret| self.secret_job(secret)));
+                    unlisted.extend(errors);
+                }
+                unlisted
             }
             Target::Object(kind, identity) => {
                 let read = async {
@@ -170,6 +176,10 @@ impl<'a> Sweep<'a> {
                     if let Some(object) = object.filter(|object| object.uid() == identity.uid) {
                         let strays = strays::rules_for(self.installation, &object).await?;
                         jobs.extend(self.job(kind, &object, &rules.iter().chain(&strays).collect::<Vec<_>>()));
+                        jobs.extend(
+                            self.secret_job(&object)
+                                .filter(|_| self.includes_secrets() && kind.name == Kind::secret().name),
+                        );
                     }
                     Ok::<(), String>(())
                 };
@@ -177,6 +187,23 @@ impl<'a> Sweep<'a> {
             }
         };
         (jobs, errors)
+    }
+
+    /// Rules share the finalizer on a Secret, and the host takes it off once their objects are released.
+    fn includes_secrets(&self) -> bool {
+        self.selection.rule.is_none() && !self.selection.only_orphans
+    }
+
+    fn secret_job(&self, secret: &Object) -> Option<Job> {
+        let finalizers = vec![self.installation.instance.secret_finalizer()];
+        let is_chosen = secret.has_finalizer(&finalizers[0]) && (secret.is_deleting() || !self.selection.only_deleting);
+        let rules = secrets::rules_of(self.installation, secret);
+        is_chosen.then(|| Job {
+            kind: Arc::new(Kind::secret()),
+            patch: FinalizerPatch::edit(secret, Vec::new(), finalizers.clone()),
+            release: Release { object: Reference::to(secret), is_added: !rules.is_empty(), rules, finalizers },
+            is_pending: false,
+        })
     }
 
     fn is_named(&self, rule: &Rule) -> bool {

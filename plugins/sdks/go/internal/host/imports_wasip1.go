@@ -97,6 +97,25 @@ func SaveCheckpoint(value string) *CallError {
 	return try(func(result unsafe.Pointer) { saveCheckpoint(valid(value), result) }, func(layout) {})
 }
 
+//go:wasmimport epilogue:plugin/attempt@0.1.0 memo
+func memo(result unsafe.Pointer)
+
+func Memo() (value string, found bool) {
+	call(memo, func(result layout) {
+		if found = result[0] == 1; found {
+			value = result.text(4)
+		}
+	})
+	return value, found
+}
+
+//go:wasmimport epilogue:plugin/attempt@0.1.0 save-memo
+func saveMemo(value string, result unsafe.Pointer)
+
+func SaveMemo(value string) *CallError {
+	return try(func(result unsafe.Pointer) { saveMemo(valid(value), result) }, func(layout) {})
+}
+
 func (c Collection) flat() (apiVersion, kind string, namespaced uint32, namespace string) {
 	return valid(c.APIVersion), valid(c.Kind), flag(c.Namespace != ""), valid(c.Namespace)
 }
@@ -164,6 +183,58 @@ func Send(r Request) (reply Response, failed *CallError) {
 	})
 	runtime.KeepAlive(texts)
 	return reply, failed
+}
+
+//go:wasmimport epilogue:plugin/sql@0.1.0 run
+func runSQL(connection, statement, options string, result unsafe.Pointer)
+
+func RunSQL(connection, statement, options string) (string, *CallError) {
+	return tryText(func(result unsafe.Pointer) { runSQL(valid(connection), valid(statement), options, result) })
+}
+
+//go:wasmimport epilogue:plugin/tcp@0.1.0 connect
+func connect(address string, result unsafe.Pointer)
+
+func Connect(address string) (handle uint32, failed *CallError) {
+	failed = try(func(result unsafe.Pointer) { connect(valid(address), result) }, func(ok layout) { handle = ok.u32(0) })
+	return handle, failed
+}
+
+//go:wasmimport epilogue:plugin/tcp@0.1.0 [method]connection.send
+func transmit(handle uint32, data *byte, size uint32, result unsafe.Pointer)
+
+func Transmit(handle uint32, data []byte) *CallError {
+	return try(func(result unsafe.Pointer) { transmit(handle, unsafe.SliceData(data), uint32(len(data)), result) }, func(layout) {})
+}
+
+//go:wasmimport epilogue:plugin/tcp@0.1.0 [method]connection.receive
+func receive(handle, most, timed, timeoutMs uint32, result unsafe.Pointer)
+
+// Receive takes a timeoutMs of 0 for none.
+func Receive(handle uint32, buffer []byte, timeoutMs uint32) (length int, failed *CallError) {
+	failed = try(func(result unsafe.Pointer) {
+		receive(handle, uint32(len(buffer)), flag(timeoutMs > 0), timeoutMs, result)
+	}, func(ok layout) { length = copy(buffer, ok.list(0, 1)) })
+	return length, failed
+}
+
+//go:wasmimport epilogue:plugin/tcp@0.1.0 [resource-drop]connection
+func dropConnection(handle uint32)
+
+func Disconnect(handle uint32) { dropConnection(handle) }
+
+//go:wasmimport epilogue:plugin/cel@0.1.0 evaluate
+func evaluate(pointer, variables string, result unsafe.Pointer)
+
+func Evaluate(pointer, variables string) (string, *CallError) {
+	return tryText(func(result unsafe.Pointer) { evaluate(valid(pointer), variables, result) })
+}
+
+//go:wasmimport epilogue:plugin/cel@0.1.0 expand
+func expand(pointer, variables string, result unsafe.Pointer)
+
+func Expand(pointer, variables string) (string, *CallError) {
+	return tryText(func(result unsafe.Pointer) { expand(valid(pointer), variables, result) })
 }
 
 //go:wasmimport epilogue:plugin/log@0.1.0 write

@@ -19,4 +19,13 @@ func Create(Collection, string, string) (string, *CallError)        { panic(abse
 func Patch(Collection, string, string, string) (string, *CallError) { panic(absent) }
 func Delete(Collection, string, string, string) *CallError          { panic(absent) }
 func Send(Request) (Response, *CallError)                           { panic(absent) }
+func Memo() (value string, found bool)                              { panic(absent) }
+func SaveMemo(string) *CallError                                    { panic(absent) }
+func RunSQL(string, string, string) (string, *CallError)            { panic(absent) }
+func Connect(string) (uint32, *CallError)                           { panic(absent) }
+func Transmit(uint32, []byte) *CallError                            { panic(absent) }
+func Receive(uint32, []byte, uint32) (int, *CallError)              { panic(absent) }
+func Disconnect(uint32)                                             { panic(absent) }
+func Evaluate(string, string) (string, *CallError)                  { panic(absent) }
+func Expand(string, string) (string, *CallError)                    { panic(absent) }
 func Log(_ uint32, message string)                                  { log.Print(message) }

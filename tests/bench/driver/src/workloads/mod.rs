@@ -1,6 +1,7 @@
 //! What is measured. Each round has a control plane of its own.
 
 pub mod backlog;
+pub mod bucket;
 pub mod call;
 pub mod held;
 pub mod memory;
@@ -40,6 +41,8 @@ pub enum Workload {
     Soak,
     /// A healthy rule beside 10,000 held objects
     Held,
+    /// Emptying buckets of 10,000 and 100,000 keys
+    Bucket,
 }
 
 impl Workload {
@@ -57,6 +60,7 @@ impl Workload {
             Self::Reload => reload::during_deletions(options, results).await,
             Self::Soak => reload::soak(options, results).await,
             Self::Held => held::run(options, results).await,
+Self::Bucket => bucket::run(options, results).await,
         }
     }
 }

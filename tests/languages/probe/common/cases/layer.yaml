@@ -70,3 +70,42 @@ name: holds the object when it crashes
 object: {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}}
 spec: {config: {action: crash}}
 attempts: [{outcome: retry, reason: the tape ran out}]
+---
+name: runs SQL, and tells a refusal that may pass from one that will not
+object: {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}}
+spec: {config: {action: sql}}
+sql:
+  - {statement: SELECT *, sqlstate: "40P01", error: deadlock}
+  - {statement: SELECT *, sqlstate: "42501", error: not yours}
+  - {statement: SELECT *, columns: [name], rows: [["é"]]}
+  - {statement: DELETE *, count: 3}
+attempts:
+  - {outcome: retry, reason: deadlock (SQLSTATE 40P01)}
+  - {outcome: stalled, reason: not yours}
+  - calls: [{call: "sql main: SELECT name FROM t WHERE a = $1", body: [web]}, 'sql main: DELETE FROM "é"']
+    outcome: done
+    reason: name, 3 rows
+---
+name: speaks TCP until the server closes
+object: {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}}
+spec: {config: {action: tcp}}
+tcp:
+  - {address: "cache:6379", error: refused}
+  - {address: "cache:6379", reply: "hello "}
+  - {address: "cache:6379", send: DEL web, replyBase64: w6k=, close: true}
+attempts:
+  - {outcome: retry, reason: "cannot connect to cache:6379: refused"}
+  - {outcome: done, reason: got hello é}
+---
+name: stalls on a connection that is not allowed
+object: {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}}
+spec: {config: {action: tcp}, allow: {kubernetes: [{apiGroups: [""], resources: [configmaps], verbs: [list]}]}}
+attempts: [{calls: ["tcp connect cache:6379 (denied)"], outcome: stalled, reason: allow.tcp}]
+---
+name: keeps a memo until a restart, and has the host read its config
+object: {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}}
+spec: {config: {action: memo}}
+attempts:
+  - {outcome: wait, reason: "memo 0: config.action: is not a CEL field"}
+  - {outcome: wait, reason: memo 1}
+  - {given: {restart: true}, outcome: wait, reason: memo 0}

@@ -1,9 +1,12 @@
+use std::io::{Read, Write};
 use std::time::Duration;
 
 use epilogue_sdk::http::Request;
 use epilogue_sdk::kubernetes::{Api, PartialObject};
+use epilogue_sdk::sql::Statement;
+use epilogue_sdk::tcp::Connection;
 use epilogue_sdk::{
-    Cause, ConfigError, Error, Needs, Outcome, Plugin, Result, Target, Value, json, log, plugin,
+    Cause, ConfigError, Error, Needs, Outcome, Plugin, Result, Target, Value, cel, json, log, plugin,
 };
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -37,6 +40,9 @@ impl Plugin for Probe {
             "resume" => resume(target),
             "sweep" => sweep(target),
             "write" => write(target),
+            "sql" => sql(target),
+            "tcp" => tcp(target),
+            "memo" => memo(target),
             "post" => post(&config.urls),
             _ => panic!("the tape ran out"),
         }
@@ -110,6 +116,32 @@ fn post(urls: &[String]) -> Result<Outcome> {
         header = response.header("x-reply").unwrap_or_default().to_owned();
     }
     Ok(Outcome::done_with(format!("{bytes} bytes, {header}")))
+}
+
+fn sql(target: &Target) -> Result<Outcome> {
+    let select = Statement::new("SELECT name FROM t WHERE a = $1");
+    let found = select.bind(target.name.as_str()).query("main")?;
+    let table = found.rows[0][0].as_str().unwrap_or_default();
+    let delete = Statement::new("DELETE FROM {t}").identifier("t", table);
+    let note = format!("{}, {} rows", found.columns[0], delete.execute("main")?);
+    Ok(Outcome::done_with(note))
+}
+
+fn tcp(target: &Target) -> Result<Outcome> {
+    let (mut connection, mut reply) = (Connection::open("cache:6379")?, String::new());
+    connection.write_all(format!("DEL {}\r\n", target.name).as_bytes())?;
+    connection.read_to_string(&mut reply)?;
+    Ok(Outcome::done_with(format!("got {reply}")))
+}
+
+fn memo(target: &Target) -> Result<Outcome> {
+    let count = target.memo::<u32>().unwrap_or_default();
+    target.save_memo(&(count + 1))?;
+    let action: String = cel::expand("/action", &json!({}))?;
+    let refusal = cel::evaluate("/action", &json!({"item": 1})).err();
+    let refusal = refusal.map(|error| error.message).unwrap_or_default();
+    let reason = format!("{action} {count}: {refusal}");
+    Ok(Outcome::wait(Duration::ZERO, reason))
 }
 
 plugin!(Probe);

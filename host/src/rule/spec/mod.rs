@@ -1,10 +1,16 @@
 //! The rule format, as it is written.
 
+mod allow;
+mod credential;
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
+
+pub use allow::*;
+pub use credential::*;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -168,79 +174,6 @@ pub struct Retry {
     pub min: Option<String>,
     /// The longest back-off. The default is 5m.
     pub max: Option<String>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Allow {
-    #[serde(default)]
-    pub http: Vec<HttpGrant>,
-    #[serde(default)]
-    pub kubernetes: Vec<KubernetesGrant>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct HttpGrant {
-    /// An origin and a path prefix. * stands for one host label.
-    pub url: String,
-    pub methods: Vec<String>,
-    /// True if these requests are harmless, so that `epilogue try` may really send them.
-    #[serde(default)]
-    pub read_only: bool,
-    /// Added by the host, and never shown to the plugin.
-    #[serde(default)]
-    pub headers: BTreeMap<String, Credential>,
-    pub basic_auth: Option<BasicAuth>,
-    /// PEM certificates to trust in place of the system's.
-    pub ca_file: Option<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct BasicAuth {
-    pub username: Credential,
-    pub password: Credential,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub enum Credential {
-    Text(String),
-    Sourced(SourcedCredential),
-}
-
-/// Exactly one of value, file and secretKeyRef.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct SourcedCredential {
-    #[serde(default)]
-    pub prefix: String,
-    pub value: Option<String>,
-    pub file: Option<String>,
-    pub secret_key_ref: Option<SecretKeyRef>,
-}
-
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SecretKeyRef {
-    pub name: String,
-    pub key: String,
-    /// The default is the host's namespace.
-    pub namespace: Option<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct KubernetesGrant {
-    pub api_groups: Vec<String>,
-    pub resources: Vec<String>,
-    #[serde(default, deserialize_with = "narrowing")]
-    pub resource_names: Option<Vec<String>>,
-    pub verbs: Vec<String>,
-    /// The default is the target's own. "*" is all, and cluster-scoped kinds.
-    #[serde(default, deserialize_with = "narrowing")]
-    pub namespaces: Option<Vec<String>>,
 }
 
 /// A field whose absence changes which objects are meant. Left blank, it is more likely unfinished.

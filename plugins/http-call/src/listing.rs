@@ -1,0 +1,136 @@
+//! Reads a list page by page, and picks its items.
+
+use epilogue_sdk::{Error, Result, Value, cel};
+
+use crate::captured::Captured;
+use crate::config::{Listing, Step};
+use crate::request::{Call, hash_of};
+use crate::{link, verdict};
+
+const MOST_PAGES: usize = 10_000;
+
+pub struct Lister<'a> {
+    /// With its templates expanded.
+    listing: Listing,
+    step: &'a Step,
+    /// The listing's JSON pointer.
+    at: String,
+    captured: &'a Captured,
+}
+
+struct Page {
+    items: Vec<Value>,
+    next: Option<String>,
+    /// The length of the whole list, if the reply gives that in place of a link.
+    total: Option<usize>,
+}
+
+impl<'a> Lister<'a> {
+    pub fn new(step: &'a Step, step_at: &str, captured: &'a Captured) -> Result<Self> {
+        let at = format!("{step_at}/forEach");
+        let mut listing: Listing = cel::expand(&at, &captured.variables())?;
+        if listing.headers.is_none() && !step.headers.is_empty() {
+            let headers = cel::expand(&format!("{step_at}/headers"), &captured.variables());
+            listing.headers =
+                Some(headers.map_err(|error| Error::from(error).context("give forEach headers of its own"))?);
+        }
+        Ok(Self { listing, step, at, captured })
+    }
+
+    /// Up to about `most` matching items. None means that a complete listing has none.
+    pub fn matches(&self, most: usize) -> Result<Vec<Value>> {
+        let (mut found, mut urls, mut seen) = (Vec::new(), Vec::new(), Vec::new());
+        let mut is_new = |hash: u64| seen.binary_search(&hash).map_err(|place| seen.insert(place, hash)).is_err();
+        let (mut next, mut listed) = (Some(self.listing.url.clone()), 0);
+        while let Some(url) = next.take().filter(|_| found.len() < most) {
+            let page = if is_new(hash_of(&url)) { Some(self.page(&url, urls.is_empty())?) } else { None };
+            // A server that ignores the page's number gives the same items under ever new URLs.
+            let Some(page) =
+                page.filter(|page| page.items.is_empty() || is_new(hash_of(&page.items)))
+            else {
+                return Err(Error::stalled(format!(
+                    "the pages of {} form a loop at page {}",
+                    self.call(&url),
+                    urls.len() + 1
+                )));
+            };
+            if urls.len() == MOST_PAGES {
+                return Err(Error::stalled(format!("{} has over {MOST_PAGES} pages", self.call(&url))));
+            }
+            listed += page.items.len();
+            next = match page.total.filter(|total| listed < *total) {
+                None => page.next,
+                Some(_) if !page.items.is_empty() => Some(link::next_by_number(&url)),
+                Some(total) => {
+                    return Err(Error::stalled(format!(
+                        "the list ends after {listed} items at {}, and X-Total-Count says {total}; give forEach.next",
+                        self.call(&url)
+                    )));
+                }
+            };
+            found.extend(self.pick(page.items)?);
+            urls.push(url);
+        }
+        // When someone else deletes an item meanwhile, later ones move up to pages that were already read.
+        // On the way back they cannot slip past.
+        for (index, url) in urls.iter().enumerate().rev().skip(1) {
+            if found.is_empty() {
+                found = self.pick(self.page(url, index == 0)?.items)?;
+            }
+        }
+        found.truncate(most);
+        Ok(found)
+    }
+
+    fn call<'b>(&'b self, url: &'b str) -> Call<'b> {
+        Call { url, ..Call::of_listing(self.step, &self.listing) }
+    }
+
+    fn page(&self, url: &str, is_first: bool) -> Result<Page> {
+        let call = self.call(url);
+        let reply = call.send(None)?;
+        if is_first && self.listing.empty_on.as_deref().is_some_and(|all| verdict::is_expected(all, &reply)) {
+            return Ok(Page { items: Vec::new(), next: None, total: None });
+        }
+        if !is_first && reply.status == 404 {
+            return Err(Error::retry(format!(
+                "{call} answered 404 for a later page, as when the list has just shrunk"
+            )));
+        }
+        if !reply.is_success() {
+            return Err(Error::unexpected(&call, &reply));
+        }
+        let variables = self.captured.with_reply(&reply);
+        let evaluate = |field| {
+            cel::evaluate(&format!("{}/{field}", self.at), &variables)
+                .map_err(|error| Error::from(error).context(&call))
+        };
+        let Value::Array(items) = evaluate("items")? else {
+            return Err(Error::stalled(format!("forEach.items is not a list for the reply to {call}")));
+        };
+        let is_linked = self.listing.next.as_ref().is_none_or(|next| next.0.trim() == "link");
+        let total = reply.header("x-total-count").filter(|_| is_linked && reply.header("link").is_none());
+        let next = match if is_linked { variables["link"].clone() } else { evaluate("next")? } {
+            Value::Null => None,
+            Value::String(reference) => {
+                Some(reference).filter(|text| !text.is_empty()).map(|text| link::resolve(url, &text))
+            }
+            _ => return Err(Error::stalled(format!("forEach.next is neither a URL nor null for the reply to {call}"))),
+        };
+        Ok(Page { items, next, total: total.and_then(|total| total.parse().ok()) })
+    }
+
+    fn pick(&self, items: Vec<Value>) -> Result<Vec<Value>> {
+        if self.listing.r#where.is_none() {
+            return Ok(items);
+        }
+        let (at, mut picked) = (format!("{}/where", self.at), Vec::new());
+        for item in items {
+            let verdict = cel::evaluate(&at, &self.captured.with_item(&item))?.as_bool();
+            picked.extend(
+                verdict.ok_or_else(|| Error::stalled("forEach.where is neither true nor false"))?.then_some(item),
+            );
+        }
+        Ok(picked)
+    }
+}
