@@ -109,7 +109,7 @@ impl FailureCause {
             Self::Reconcile => "cannot be cleaned up",
             Self::Release => "cannot be released",
             Self::Status => "cannot be given a status",
-            Self::Credential => "must be mended for targetSecretKeyRef",
+            Self::Credential => "cannot serve a targetSecretKeyRef",
         }
     }
 }

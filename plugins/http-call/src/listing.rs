@@ -45,9 +45,7 @@ impl<'a> Lister<'a> {
         while let Some(url) = next.take().filter(|_| found.len() < most) {
             let page = if is_new(hash_of(&url)) { Some(self.page(&url, urls.is_empty())?) } else { None };
             // A server that ignores the page's number gives the same items under ever new URLs.
-            let Some(page) =
-                page.filter(|page| page.items.is_empty() || is_new(hash_of(&page.items)))
-            else {
+            let Some(page) = page.filter(|page| page.items.is_empty() || is_new(hash_of(&page.items))) else {
                 return Err(Error::stalled(format!(
                     "the pages of {} form a loop at page {}",
                     self.call(&url),

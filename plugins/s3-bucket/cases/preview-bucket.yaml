@@ -1,8 +1,9 @@
 name: aborts uploads, deletes versions and markers, and then the bucket
 object: {apiVersion: v1, kind: Namespace, metadata: {name: pr-7, labels: {example.com/preview: "yes"}}}
 http:
-  - request: GET *?uploads*
-    body: <ListMultipartUploadsResult><Upload><Key>a/b c</Key><UploadId>u+1</UploadId></Upload></ListMultipartUploadsResult>
+  - request: GET *?uploads*prefix=a%2Fb%20c
+    body: &upload <ListMultipartUploadsResult><Upload><Key>a/b c</Key><UploadId>u+1</UploadId></Upload></ListMultipartUploadsResult>
+  - {request: GET *?uploads*, body: *upload}
   - {request: GET *?uploads*, body: <ListMultipartUploadsResult/>}
   - request: GET *?versions*
     body: |
@@ -17,6 +18,7 @@ http:
 attempts:
   - calls:
       - GET https://s3.eu-west-1.amazonaws.com/acme-pr-7?uploads&encoding-type=url
+      - GET *?uploads*prefix=a%2Fb%20c
       - DELETE https://s3.eu-west-1.amazonaws.com/acme-pr-7/a/b%20c?uploadId=u%2B1
       - GET *?uploads*
       - GET https://s3.eu-west-1.amazonaws.com/acme-pr-7?versions&encoding-type=url

@@ -92,14 +92,14 @@ impl Cleanup<'_> {
 
     /// `None` once a whole listing has none.
     fn abort_uploads(&mut self) -> Result<Option<Outcome>, Stop> {
-        let uploads = self.some_uploads()?;
+        let uploads = self.some_uploads(UPLOADS_PER_ATTEMPT)?;
         if uploads.is_empty() {
             return Ok(None);
         }
         for upload in &uploads {
             self.bucket.abort_upload(upload)?;
         }
-        let left = self.some_uploads()?;
+        let left = self.some_uploads(1)?;
         if let Some(upload) = left.iter().find(|upload| uploads.contains(upload)) {
             return Ok(Some(self.wait(INTERVAL, &format!("the upload of {:?} is still listed", upload.key))));
         }
@@ -108,16 +108,24 @@ impl Cleanup<'_> {
         Ok((!left.is_empty()).then(|| self.wait(Duration::ZERO, &self.progress())))
     }
 
-    fn some_uploads(&self) -> Result<Vec<Entry>, Stop> {
+    fn some_uploads(&self, most: usize) -> Result<Vec<Entry>, Stop> {
         let (mut uploads, mut next) = (Vec::new(), Some(Entry::default()));
-        while let Some(after) = next.filter(|_| uploads.len() < UPLOADS_PER_ATTEMPT) {
-            // MinIO takes a prefix here for one whole key, so the choice is made on this side.
+        while let Some(after) = next.filter(|_| uploads.len() < most) {
+            // MinIO takes a prefix here for one whole key, and without one it lists other buckets' uploads too.
             let page = self.bucket.list(&UPLOADS, "", &after)?;
-            uploads.extend(page.entries.into_iter().filter(|upload| upload.key.starts_with(self.prefix)));
+            for upload in page.entries.into_iter().filter(|upload| upload.key.starts_with(self.prefix)) {
+                if uploads.len() < most && self.is_in_the_bucket(&upload)? {
+                    uploads.push(upload);
+                }
+            }
             next = page.next;
         }
-        uploads.truncate(UPLOADS_PER_ATTEMPT);
         Ok(uploads)
+    }
+
+    fn is_in_the_bucket(&self, upload: &Entry) -> Result<bool, Stop> {
+        let page = self.bucket.list(&UPLOADS, &upload.key, &Entry::default())?;
+        Ok(page.next.is_some() || page.entries.iter().any(|entry| entry.key == upload.key))
     }
 
     /// `None` once a listing from the start has none.

@@ -35,6 +35,9 @@ async fn every_version_marker_and_upload_goes_and_no_other_bucket_is_touched() {
     assert!(tried.contains("withheld  POST") && tried.contains("<Key>x&#38;y&#60;z&#62;</Key>"), "{tried}");
     assert_eq!(minio.keys("env-plain", "versions").await, others);
     scene.delete("plain").await;
+    // MinIO lists the uploads of env-a for this bucket too.
+    scene.gone("plain").await;
+    assert_eq!(minio.keys("env-a", "uploads").await.len(), AWKWARD.len());
     scene.doomed("a").await;
     scene.doomed("never-made").await;
     scene.all_gone().await;
@@ -54,7 +57,7 @@ async fn a_prefix_takes_only_its_own_keys_and_leaves_the_bucket() {
         minio.put("shared", key).await;
         minio.ok("POST", &format!("{}?uploads", Minio::path("shared", key)), &[], "").await;
     }
-    let prefix = "a b/{{ object.data.?folder.orValue('') }}/";
+    let prefix = "a b/{{ object.?data.?folder.orValue('') }}/";
     write_s3_rule(&scene, &minio, &s3_auth(&scene).await, json!({"bucket": "shared", "prefix": prefix}));
     let _host = scene.start().await;
     scene.doomed("blank").await;

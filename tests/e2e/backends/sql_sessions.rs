@@ -57,9 +57,15 @@ async fn results_are_typed_and_bounded(engine: Engine) {
         on("wide", "SELECT repeat('x', 40000000)"),
         json!("SELECT repeat('x', 1500000) FROM app.t a, app.t b, app.t c"),
         json!("SELECT 1"),
+        on("several", "BEGIN; DELETE FROM app.t; COMMIT"),
     ];
     reload(&host, || {
-        write_puppet(&scene, json!([grant, named("reader", true), named("wide", false)]), calls, json!({}))
+        write_puppet(
+            &scene,
+            json!([grant, named("reader", true), named("wide", false), named("several", false)]),
+            calls,
+            json!({}),
+        )
     })
     .await;
     scene.doomed("a").await;
@@ -79,6 +85,7 @@ async fn results_are_typed_and_bounded(engine: Engine) {
         ["ErrorKind::TooLarge", "ErrorKind::TooLarge", "ErrorKind::Unavailable"],
         "{results}"
     );
+    assert_eq!(results[13]["sqlstate"], pick(engine, "42601", "42000"));
 }
 
 async fn no_state_outlives_an_attempt_and_the_pool_is_bounded(engine: Engine) {
@@ -87,7 +94,7 @@ async fn no_state_outlives_an_attempt_and_the_pool_is_bounded(engine: Engine) {
     database.sql("CREATE TABLE app.t (name text)").await;
     database.sql(pick(engine, "CREATE ROLE other SUPERUSER", "CREATE DATABASE other")).await;
     let look = pick(engine, "SELECT current_setting('search_path'), current_user", "SELECT @mark, database()");
-    let switch = if engine == Engine::MariaDb { "USE other" } else { pick(engine, "SET ROLE other", "DO 1") };
+    let switch = pick(engine, "SET ROLE other", "USE other");
     let statements = [
         look,
         pick(engine, "SELECT pg_backend_pid(), pg_sleep(0.05)", "SELECT connection_id(), sleep(0.05)"),

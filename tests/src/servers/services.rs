@@ -138,7 +138,7 @@ impl Nginx {
             .map(|name| format!("{name}_temp_path {folder};"))
             .concat();
         let settings = format!(
-            "daemon off; master_process off; pid {folder}pid; events {{}}
+            "daemon off; master_process off; user root root; pid {folder}pid; events {{}}
              http {{ {temporary} log_format who '$connection $ssl_client_s_dn $request_uri'; access_log {folder}access who;
                server {{ listen {address} ssl; ssl_certificate {cert}; ssl_certificate_key {key};
                  ssl_client_certificate {ca}; ssl_verify_client on; location / {{ return 204; }} }} }}"

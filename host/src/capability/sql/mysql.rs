@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use futures::{TryStreamExt, stream};
+use mysql_async::QueryResult;
+use mysql_async::prelude::Protocol;
 use mysql_async::prelude::Queryable;
 use mysql_async::{ChangeUserOpts, ClientIdentity, Conn, DriverError, Error, OptsBuilder, Params, SslOpts};
 use serde_json::Value;
@@ -16,6 +18,8 @@ use crate::sandbox::CallError;
 
 /// Errors that may pass, though their SQLSTATE does not say so: limits on connections and resources, and time-outs.
 const PASSING: [u16; 7] = [1040, 1203, 1205, 1226, 1290, 1969, 3024];
+
+const CANNOT_BE_PREPARED: u16 = 1295;
 
 struct Mysql(Conn);
 
@@ -51,25 +55,20 @@ fn tls(certificates: &Certificates) -> SslOpts {
 #[async_trait::async_trait]
 impl Connection for Mysql {
     async fn run(&mut self, statement: &Statement, collector: Collector<'_>) -> Result<Reply, Failure> {
-        // Always prepared, since the text protocol would run several statements.
-        let prepared = self.0.prep(statement.text.as_str()).await.map_err(failure)?;
+        // Prepared first, since the text protocol would run several statements.
+        let prepared = match self.0.prep(statement.text.as_str()).await {
+            // As for BEGIN or DROP EVENT. The server has parsed the text as one statement by now.
+            Err(Error::Server(refusal)) if refusal.code == CANNOT_BE_PREPARED && statement.parameters.is_empty() => {
+                let result = self.0.query_iter(statement.text.as_str()).await.map_err(failure)?;
+                return reply(result, statement, collector).await;
+            }
+            prepared => prepared.map_err(failure)?,
+        };
         statement.check_parameter_count(prepared.num_params().into()).map_err(Failure::NotRun)?;
         let values: Vec<_> = statement.parameters.iter().cloned().map(mysql_async::Value::from).collect();
         let parameters = if values.is_empty() { Params::Empty } else { Params::Positional(values) };
-        let mut result = self.0.exec_iter(&prepared, parameters).await.map_err(failure)?;
-        let columns: Vec<_> = result.columns_ref().iter().map(|column| column.name_str().into_owned()).collect();
-        let changed = if columns.is_empty() { result.affected_rows() } else { 0 };
-        let rows = stream::try_unfold(&mut result, async |result| {
-            Ok(result.next().await.map_err(failure)?.map(|row| (row, result)))
-        });
-        let reply = if statement.count_only || columns.is_empty() {
-            Reply::count(rows.try_fold(changed, async |count, _| Ok(count + 1)).await?)
-        } else {
-            collector.rows(columns, rows.map_ok(|row| row.unwrap().into_iter().map(cell).collect())).await?
-        };
-        // A procedure can give further results, and fail after its first.
-        result.drop_result().await.map_err(failure)?;
-        Ok(reply)
+        let result = self.0.exec_iter(&prepared, parameters).await.map_err(failure)?;
+        reply(result, statement, collector).await
     }
 
     async fn begin_read_only(&mut self) -> Result<(), Failure> {
@@ -93,6 +92,26 @@ impl Connection for Mysql {
         other.query_drop(format!("KILL QUERY {id}")).await.map_err(failure)?;
         other.disconnect().await.map_err(failure)
     }
+}
+
+async fn reply<P: Protocol>(
+    mut result: QueryResult<'_, 'static, P>,
+    statement: &Statement,
+    collector: Collector<'_>,
+) -> Result<Reply, Failure> {
+    let columns: Vec<_> = result.columns_ref().iter().map(|column| column.name_str().into_owned()).collect();
+    let changed = if columns.is_empty() { result.affected_rows() } else { 0 };
+    let rows = stream::try_unfold(&mut result, async |result| {
+        Ok(result.next().await.map_err(failure)?.map(|row| (row, result)))
+    });
+    let reply = if statement.count_only || columns.is_empty() {
+        Reply::count(rows.try_fold(changed, async |count, _| Ok(count + 1)).await?)
+    } else {
+        collector.rows(columns, rows.map_ok(|row| row.unwrap().into_iter().map(cell).collect())).await?
+    };
+    // A procedure can give further results, and fail after its first.
+    result.drop_result().await.map_err(failure)?;
+    Ok(reply)
 }
 
 fn failure(error: Error) -> Failure {

@@ -82,6 +82,7 @@ impl Collector<'_> {
             ReadError::Failed(failure) => failure,
             ReadError::TooLarge => too_large(),
         })?;
+        let columns = columns.iter().map(|name| self.redactor.clean_text(name)).collect();
         Ok(Reply::Rows { columns, rows: String::from_utf8_lossy(&rows).into_owned(), count })
     }
 }

@@ -33,7 +33,7 @@ impl fmt::Display for Contender {
             Self::KubeRs => "kube-rs",
             Self::Kopf => "kopf",
             Self::Wasmtime => "bare wasmtime",
-Self::Boto3 => "boto3",
+            Self::Boto3 => "boto3",
         })
     }
 }

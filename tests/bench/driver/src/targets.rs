@@ -41,7 +41,7 @@ impl Table<'_> {
         self.against(single::CASE, P50, ControllerRuntime, AtMost(1.5));
         self.against(single::CASE, P99, ControllerRuntime, AtMost(1.5));
         self.against(&bucket::case(bucket::MANY), bucket::SECONDS, Boto3, AtMost(1.5));
-self.alone(call::CASE, call::POOLED, AtMost(100.0));
+        self.alone(call::CASE, call::POOLED, AtMost(100.0));
         self.alone(call::CASE, call::UNPOOLED, AtMost(100.0));
     }
 
@@ -61,8 +61,8 @@ self.alone(call::CASE, call::POOLED, AtMost(100.0));
             self.relative((case, PEAK), (memory::SIZES[0], PEAK), "that of small ones", AtMost(1.5));
         }
         let (few, many) = (bucket::case(bucket::FEW), bucket::case(bucket::MANY));
-self.relative((&many, PEAK), (&few, PEAK), "that of 10000", AtMost(1.2));
-let [(_, warm), .., (_, end)] = reload::SOAK_MARKS;
+        self.relative((&many, PEAK), (&few, PEAK), "that of 10000", AtMost(1.2));
+        let [(_, warm), .., (_, end)] = reload::SOAK_MARKS;
         self.relative((reload::SOAK, end), (reload::SOAK, warm), "that after a tenth", AtMost(1.05));
     }
 

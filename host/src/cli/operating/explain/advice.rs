@@ -70,7 +70,9 @@ pub(super) fn advise(
         );
     }
     let host = installation.and_then(|installation| installation.ledger.host.as_ref());
-    if host.is_some_and(|host| host.failures_of(object.uid()).next().is_some()) {
+    // A Secret that is kept fails only for the objects that it waits for.
+    let is_awaiting = kept.is_some_and(|kept| !kept.blockers.waits_for.is_empty());
+    if !is_awaiting && host.is_some_and(|host| host.failures_of(object.uid()).next().is_some()) {
         return ours("Mend what the note names. The host keeps trying.", "status".to_owned());
     }
     if held.iter().any(|held| held.needs_a_person) {

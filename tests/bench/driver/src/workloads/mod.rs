@@ -60,7 +60,7 @@ impl Workload {
             Self::Reload => reload::during_deletions(options, results).await,
             Self::Soak => reload::soak(options, results).await,
             Self::Held => held::run(options, results).await,
-Self::Bucket => bucket::run(options, results).await,
+            Self::Bucket => bucket::run(options, results).await,
         }
     }
 }
