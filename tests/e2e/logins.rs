@@ -231,3 +231,18 @@ fn a_config_in_which_a_value_could_become_code_does_not_load() {
         assert!(found.contains(fault), "{config}: {found}");
     }
 }
+
+#[tokio::test]
+async fn no_library_logs_a_credential_at_any_level() {
+    let (scene, secret) = (Scene::new().await, "not-for-the-log");
+    scene.put_secret(&scene.host_namespace, "api", json!({"key": secret})).await;
+    let key = from_secret("api", "key");
+    let aws = json!({"region": "r", "service": "s", "accessKeyId": "id", "secretAccessKey": key});
+    let grant = scene.grant(json!({"headers": {"X-Api-Key": key}, "query": {"key": key}, "auth": {"aws": aws}}));
+    scene.write_rule("main", json!({"allow": {"http": [grant]}}));
+    let host = Host::spawn(scene.host_command().env("RUST_LOG", "trace,wasmtime=off,wasmtime_internal=off"));
+    scene.doomed("a").await;
+    scene.gone("a").await;
+    host.logs("cleaned up").await;
+    assert_eq!((scene.backend.received()[0].header("x-api-key"), host.lines(secret)), (secret, vec![]));
+}

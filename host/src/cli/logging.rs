@@ -23,12 +23,18 @@ enum Format {
     Json,
 }
 
+/// At their finer levels these libraries print headers, URLs or values.
+const SEE_CREDENTIALS: [&str; 5] = ["aws_sigv4", "h2", "mysql_async", "reqwest", "tokio_postgres"];
+
 impl Logging {
     pub fn install(&self) {
         // kube logs every failed request as an error, and we report each with its context anyway.
         let ours =
             || EnvFilter::new(format!("warn,kube_client::client::builder=off,epilogue={0},plugin={0}", self.log_level));
-        let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| ours());
+        let mut filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| ours());
+        for library in SEE_CREDENTIALS.iter().filter_map(|name| format!("{name}=off").parse().ok()) {
+            filter = filter.add_directive(library);
+        }
         // It would report a failed write with `eprintln!`, which panics when stderr is the trouble.
         let log =
             tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Bounds, Match, Rule, Standing};
+use crate::document::Problem;
 use crate::object::Object;
 
 /// Where that finalizer may be. Like a [`Claim`](super::Claim), it outlives the rule that made it.
@@ -56,6 +57,12 @@ impl Rule {
         });
         let is_secret = (target.api_version(), target.kind()) == ("v1", "Secret");
         needed.filter(move |needed| !(is_secret && needed.as_ref().is_ok_and(|needed| needed.name == target.name())))
+    }
+
+    /// For a match entry whose kind is cluster-scoped.
+    pub fn check_without_namespace(&self) -> Result<(), Problem> {
+        let message = "is cluster-scoped, so targetSecretKeyRef has no namespace to look in; use secretKeyRef";
+        if self.grants.target_secrets().is_empty() { Ok(()) } else { Err(Problem::new("/kind", message)) }
     }
 
     /// False for a rule that stands in for one which is broken or gone, and whose grants are therefore in doubt.

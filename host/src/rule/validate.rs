@@ -70,14 +70,8 @@ pub fn rule(document: RuleDocument, source: &Value, origin: &Origin, site: &Site
 }
 
 fn check_target_secrets(rule: &Rule) -> Result<(), Problem> {
-    let cluster_scoped = rule.matches.iter().position(Match::is_known_to_be_cluster_scoped);
-    match cluster_scoped.filter(|_| !rule.grants.target_secrets().is_empty()) {
-        Some(index) => Err(Problem::new(
-            format!("/spec/match/{index}/kind"),
-            "is cluster-scoped, so targetSecretKeyRef has no namespace to look in; use secretKeyRef",
-        )),
-        None => Ok(()),
-    }
+    let Some(index) = rule.matches.iter().position(Match::is_known_to_be_cluster_scoped) else { return Ok(()) };
+    rule.check_without_namespace().map_err(|problem| problem.under(&format!("/spec/match/{index}")))
 }
 
 fn former_finalizers(former: Vec<String>, current: &str) -> Result<Vec<String>, Problem> {

@@ -109,3 +109,32 @@ attempts:
 again:
   http: [{request: GET *, status: 404, body: no such record}]
   attempts: [{calls: [GET *], outcome: done, reason: what captured.id stands for is gone}]
+---
+name: leaves out a list whose condition names a capture that is gone
+object: {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop, labels: {dns: managed}}, spec: {type: LoadBalancer}}
+spec:
+  config:
+    - {method: GET, url: "https://dns.example.com/v1/records/folder", doneOn: {status: [200, 404]}, capture: {id: body.id}}
+    - forEach: {url: "https://dns.example.com/v1/records", items: body, where: item.parent == captured.id}
+      method: DELETE
+      url: https://dns.example.com/v1/records/{{ item.id }}
+http:
+  - {request: GET */folder, status: 404}
+  - {request: GET *, body: [{id: 1, parent: null}]}
+attempts: [{calls: [GET */folder], outcome: done, reason: left out}]
+---
+name: takes neither a masked name nor a short list for no match
+object: {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop, labels: {dns: managed}}, spec: {type: LoadBalancer}}
+spec:
+  config:
+    forEach: {url: "https://dns.example.com/v1/records", items: body.all, where: item.name == object.metadata.name, next: body.?nxet}
+    method: DELETE
+    url: https://dns.example.com/v1/records/{{ item.id }}
+http:
+  - {request: GET *, body: {all: [{id: 1, name: "[redacted]-1"}]}}
+  - {request: GET *, body: {all: [{id: 1, name: other}], next: "?page=2"}, headers: {x-total-count: "2"}}
+  - {request: GET *, body: {all: [{id: 1, name: other, token: "[redacted]"}]}}
+attempts:
+  - {outcome: stalled, reason: has masked a credential}
+  - {outcome: stalled, reason: X-Total-Count says 2}
+  - {outcome: done}

@@ -8,6 +8,15 @@ use crate::config::Step;
 use crate::request::calls_of;
 use crate::{link, verdict};
 
+/// What the host puts in a reply in place of a credential.
+pub const MASK: &str = "[redacted]";
+
+pub fn masked(what: &str) -> Error {
+    Error::stalled(format!(
+        "{what} reads a value in which the host has masked a credential; if that is no secret, write it in the rule"
+    ))
+}
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Captured {
     values: Value,
@@ -45,7 +54,8 @@ impl Captured {
         let variables = self.with_reply(reply);
         for name in step.capture.keys() {
             if verdict::is_gone(reply) {
-                self.values[name] = Value::Null;
+                // Not null, which a condition could find equal to an item's missing field.
+                self.values.as_object_mut().and_then(|values| values.remove(name));
                 self.gone.push(name.clone());
                 continue;
             }
@@ -55,6 +65,9 @@ impl Captured {
                     "capture {name} has no value; for a search that may find nothing, use forEach"
                 )));
             }
+            if value.as_str().is_some_and(|text| text.contains(MASK)) {
+                return Err(masked(&format!("capture {name}")));
+            }
             self.values[name] = value;
         }
         Ok(target.save_memo(self)?)
@@ -63,7 +76,8 @@ impl Captured {
     /// A capture that the step names, and that stands for something which is gone.
     pub fn gone_for(&self, step: &Step) -> Option<&String> {
         let is_named = |name: &&String| {
-            let mut texts = calls_of(step).flat_map(|(_, call)| call.texts().collect::<Vec<_>>());
+            let templates = calls_of(step).flat_map(|(_, call)| call.texts().collect::<Vec<_>>());
+            let mut texts = templates.chain(step.expressions().map(|source| format!("{{{{ {source} }}}}")));
             self.values[*name].is_null() && texts.any(|text| names_in(&text).any(|named| named == *name))
         };
         self.gone.iter().find(is_named)

@@ -48,7 +48,17 @@ pub fn notices(steps: &OneOrMany<Step>) -> impl Iterator<Item = String> {
             steps.pointer_to(index)
         )
     });
-    greedy.chain(credulous.map(|(index, _)| {
+    let is_any_404 = |reply: &Expected| reply.status.contains(&404) && reply.body_contains.is_none();
+    let hasty = steps.iter().enumerate().filter(move |(_, step)| {
+        step.for_each.iter().flat_map(|listing| listing.empty_on.as_deref()).flatten().any(is_any_404)
+    });
+    let hasty = hasty.map(|(index, _)| {
+        format!(
+            "{}/forEach/emptyOn: any 404 counts as an empty list, so a misspelt path would release every object; add `bodyContains`",
+            steps.pointer_to(index)
+        )
+    });
+    greedy.chain(hasty).chain(credulous.map(|(index, _)| {
         format!(
             "{}/url: any 404 counts as done, so a misspelt path would release every object and delete nothing; add \
              `confirmNotFound: {{}}` and a GET grant, or a `doneOn` entry for 404 with `bodyContains`",
@@ -87,6 +97,12 @@ fn check_step(step: &Step, at: &str) -> Result<(), ConfigError> {
     }
     if step.for_each.is_some() && !step.capture.is_empty() {
         return refuse("/capture", "cannot go with forEach, which has many replies");
+    }
+    if step.is_delete() && !step.capture.is_empty() {
+        return refuse(
+            "/capture",
+            "cannot go with DELETE, since a repeat would have no value; capture from a GET before it",
+        );
     }
     let is_name = |name: &String| {
         name.starts_with(|c: char| c.is_ascii_alphabetic())

@@ -83,7 +83,7 @@ pub struct OnReply(pub String);
 
 #[derive(Hash, Deserialize, JsonSchema)]
 #[schemars(inline, extend("x-epilogue" = {"cel": ["item", "captured"]}))]
-pub struct OnItem(String);
+pub struct OnItem(pub String);
 
 /// A sort of reply.
 #[derive(Deserialize, JsonSchema)]
@@ -97,6 +97,18 @@ pub struct Expected {
 impl Step {
     pub fn is_delete(&self) -> bool {
         self.method.eq_ignore_ascii_case("DELETE")
+    }
+
+    /// The source of each field that is CEL.
+    pub fn expressions(&self) -> impl Iterator<Item = &String> {
+        let of_listing = self.for_each.iter().flat_map(|listing| {
+            [
+                Some(&listing.items.0),
+                listing.r#where.as_ref().map(|cel| &cel.0),
+                listing.next.as_ref().map(|cel| &cel.0),
+            ]
+        });
+        of_listing.flatten().chain(self.capture.values())
     }
 
     pub fn interval(&self) -> Duration {

@@ -2,7 +2,7 @@
 
 use epilogue_sdk::{Error, Result, Value, cel};
 
-use crate::captured::Captured;
+use crate::captured::{Captured, MASK, masked};
 use crate::config::{Listing, Step};
 use crate::request::{Call, hash_of};
 use crate::{link, verdict};
@@ -21,7 +21,7 @@ pub struct Lister<'a> {
 struct Page {
     items: Vec<Value>,
     next: Option<String>,
-    /// The length of the whole list, if the reply gives that in place of a link.
+    /// The length of the whole list, if the reply gives it.
     total: Option<usize>,
 }
 
@@ -57,11 +57,12 @@ impl<'a> Lister<'a> {
             }
             listed += page.items.len();
             next = match page.total.filter(|total| listed < *total) {
+                Some(_) if page.next.is_some() => page.next,
+                Some(_) if self.is_linked() && !page.items.is_empty() => Some(link::next_by_number(&url)),
                 None => page.next,
-                Some(_) if !page.items.is_empty() => Some(link::next_by_number(&url)),
                 Some(total) => {
                     return Err(Error::stalled(format!(
-                        "the list ends after {listed} items at {}, and X-Total-Count says {total}; give forEach.next",
+                        "the list ends after {listed} items at {}, and X-Total-Count says {total}; check `next`",
                         self.call(&url)
                     )));
                 }
@@ -82,6 +83,10 @@ impl<'a> Lister<'a> {
 
     fn call<'b>(&'b self, url: &'b str) -> Call<'b> {
         Call { url, ..Call::of_listing(self.step, &self.listing) }
+    }
+
+    fn is_linked(&self) -> bool {
+        self.listing.next.as_ref().is_none_or(|next| next.0.trim() == "link")
     }
 
     fn page(&self, url: &str, is_first: bool) -> Result<Page> {
@@ -106,9 +111,8 @@ impl<'a> Lister<'a> {
         let Value::Array(items) = evaluate("items")? else {
             return Err(Error::stalled(format!("forEach.items is not a list for the reply to {call}")));
         };
-        let is_linked = self.listing.next.as_ref().is_none_or(|next| next.0.trim() == "link");
-        let total = reply.header("x-total-count").filter(|_| is_linked && reply.header("link").is_none());
-        let next = match if is_linked { variables["link"].clone() } else { evaluate("next")? } {
+        let total = reply.header("x-total-count");
+        let next = match if self.is_linked() { variables["link"].clone() } else { evaluate("next")? } {
             Value::Null => None,
             Value::String(reference) => {
                 Some(reference).filter(|text| !text.is_empty()).map(|text| link::resolve(url, &text))
@@ -119,16 +123,27 @@ impl<'a> Lister<'a> {
     }
 
     fn pick(&self, items: Vec<Value>) -> Result<Vec<Value>> {
-        if self.listing.r#where.is_none() {
-            return Ok(items);
-        }
+        let Some(condition) = &self.listing.r#where else { return Ok(items) };
         let (at, mut picked) = (format!("{}/where", self.at), Vec::new());
         for item in items {
+            if is_masked(&item, &condition.0) {
+                return Err(masked("`where`"));
+            }
             let verdict = cel::evaluate(&at, &self.captured.with_item(&item))?.as_bool();
             picked.extend(
                 verdict.ok_or_else(|| Error::stalled("forEach.where is neither true nor false"))?.then_some(item),
             );
         }
         Ok(picked)
+    }
+}
+
+/// Whether a part of the item that the CEL names is masked, so that it would pass for another's.
+fn is_masked(value: &Value, source: &str) -> bool {
+    match value {
+        Value::String(text) => text.contains(MASK),
+        Value::Array(items) => items.iter().any(|item| is_masked(item, source)),
+        Value::Object(fields) => fields.iter().any(|(name, field)| source.contains(name) && is_masked(field, source)),
+        _ => false,
     }
 }

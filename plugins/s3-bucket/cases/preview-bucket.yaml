@@ -87,3 +87,15 @@ http:
   - {request: GET *?versions*, body: <ListVersionsResult/>}
   - {request: DELETE *, status: 409, body: "<Error><Code>BucketNotEmpty</Code><Message>not empty</Message></Error>"}
 attempts: [{outcome: wait, reason: the server says that it is not}]
+---
+name: says so when new keys keep appearing
+object: {apiVersion: v1, kind: Namespace, metadata: {name: pr-7, labels: {example.com/preview: "yes"}}}
+http:
+  - {request: GET *?uploads*, body: <ListMultipartUploadsResult/>}
+  - {request: POST *, body: <DeleteResult/>}
+  - {request: GET *?versions*, body: <ListVersionsResult><Version><Key>a</Key></Version></ListVersionsResult>}
+  - {request: GET *?versions*, body: <ListVersionsResult><Version><Key>b</Key></Version></ListVersionsResult>}
+  - {request: GET *?versions*, body: <ListVersionsResult><Version><Key>c</Key></Version></ListVersionsResult>}
+  - {request: GET *?versions*, body: <ListVersionsResult><Version><Key>d</Key></Version></ListVersionsResult>}
+  - {request: GET *?versions*, body: <ListVersionsResult><Version><Key>e</Key></Version></ListVersionsResult>}
+attempts: [{outcome: wait, reason: new keys keep appearing}]

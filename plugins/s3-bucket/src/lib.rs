@@ -17,6 +17,8 @@ use refusal::Refusal;
 /// These keep an attempt well within its time limit, however much there is. A page has 1,000 versions.
 const PAGES_PER_ATTEMPT: usize = 5;
 const UPLOADS_PER_ATTEMPT: usize = 100;
+/// A bucket that nobody writes to is empty after one.
+const MOST_PASSES: u32 = 3;
 /// When what was deleted is back, or still listed.
 const INTERVAL: Duration = Duration::from_secs(5);
 
@@ -34,6 +36,8 @@ struct Pass {
     after: Entry,
     /// The first version that the pass found.
     first: Option<Entry>,
+    /// How many passes have come to the end.
+    ended: u32,
 }
 
 struct S3Bucket;
@@ -139,6 +143,7 @@ impl Cleanup<'_> {
             pass.first = first.or(pass.first);
             is_all_empty &= page.entries.is_empty();
             let refused = self.bucket.delete_versions(&page.entries)?;
+            pass.ended = pass.ended.saturating_add((page.next.is_none() && refused.is_empty()).into());
             // Past a refusal too, so that later attempts delete what they can.
             pass.after = page.next.clone().unwrap_or_default();
             self.target.save_memo(&pass)?;
@@ -153,6 +158,9 @@ impl Cleanup<'_> {
             if page.next.is_none() && std::mem::replace(&mut is_all_empty, true) {
                 return Ok(None);
             }
+        }
+        if pass.ended >= MOST_PASSES {
+            return Ok(Some(self.wait(INTERVAL, "new keys keep appearing, so something may be writing to it")));
         }
         Ok(Some(self.wait(Duration::ZERO, &self.progress())))
     }

@@ -20,10 +20,16 @@ pub fn check(config: &Config) -> Result<(), ConfigError> {
         check_statement(step).map_err(|why| ConfigError::at(format!("{at}/{}", step.field()), why))?;
         match words(step.text()).iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["begin", "not", "atomic", ..] => {}
-            ["begin", ..] | ["start", "transaction", ..] | ["set", .., "autocommit", "0" | "off"] => {
+            ["set", .., "autocommit", _] => return Err(ConfigError::at(at, "sets autocommit; use BEGIN and COMMIT")),
+            ["commit" | "end", .., "and", "chain"] | ["begin", ..] | ["start", "transaction", ..] => {
                 open.insert(config.connection_of(step), at);
             }
             ["commit" | "end", ..] => _ = open.remove(config.connection_of(step)),
+            ["delete" | "update", ..]
+                if step.wait_until_empty.is_some() && open.contains_key(config.connection_of(step)) =>
+            {
+                return Err(ConfigError::at(at, "waits inside a transaction, which would roll back each batch"));
+            }
             _ => {}
         }
     }
@@ -76,7 +82,9 @@ fn check_statement(step: &Step) -> Result<(), String> {
 }
 
 fn words(statement: &str) -> Vec<String> {
-    let code = statement.lines().filter(|line| !line.trim_start().starts_with("--"));
+    let parts = statement.split("/*").enumerate();
+    let outside = parts.map(|(index, part)| part.split_once("*/").filter(|_| index > 0).map_or(part, |(_, code)| code));
+    let code = outside.flat_map(str::lines).filter_map(|line| line.split("--").next());
     code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric()))
         .filter(|word| !word.is_empty())
         .map(str::to_lowercase)
@@ -110,6 +118,12 @@ mod tests {
             (
                 json!([{"execute": "start transaction;"}, {"execute": "COMMIT", "connection": "other"}]),
                 "begins a transaction",
+            ),
+            (json!([{"execute": "/* a */ BEGIN"}, {"execute": "COMMIT AND CHAIN"}]), "/steps/1: begins a transaction"),
+            (json!([{"execute": "SET autocommit=0"}, {"execute": "COMMIT"}]), "sets autocommit"),
+            (
+                json!([{"execute": "BEGIN"}, {"waitUntilEmpty": "DELETE FROM t LIMIT 9"}, {"execute": "COMMIT"}]),
+                "each batch",
             ),
             (json!([{"execute": "BEGIN"}, {"execute": "COMMIT"}]), ""),
             (named("DELETE FROM {db} WHERE tags = '{a}' AND b = 'x {b}'"), ""),

@@ -92,8 +92,12 @@ async fn no_state_outlives_an_attempt_and_the_pool_is_bounded(engine: Engine) {
     const OBJECTS: usize = 40;
     let (scene, database, grant, host) = sql_scene(engine).await;
     database.sql("CREATE TABLE app.t (name text)").await;
-    database.sql(pick(engine, "CREATE ROLE other SUPERUSER", "CREATE DATABASE other")).await;
-    let look = pick(engine, "SELECT current_setting('search_path'), current_user", "SELECT @mark, database()");
+    database.sql(pick(engine, "CREATE ROLE other SUPERUSER", "CREATE DATABASE other; SET GLOBAL autocommit = 0")).await;
+    let look = pick(
+        engine,
+        "SELECT 1, current_setting('search_path'), current_user",
+        "SELECT @@autocommit, @mark, database()",
+    );
     let switch = pick(engine, "SET ROLE other", "USE other");
     let statements = [
         look,
@@ -112,6 +116,7 @@ async fn no_state_outlives_an_attempt_and_the_pool_is_bounded(engine: Engine) {
     for results in reports.iter().map(|report| &report["results"]) {
         assert_eq!((&results[0], &results[2]["count"]), (&reports[0]["results"][0], &json!(0)), "{results}");
         assert!(!results[0].to_string().contains("marked") && results[5].to_string().contains("marked"), "{results}");
+        assert_eq!(results[0]["rows"][0][0], 1);
         connections.insert(results[1]["rows"][0][0].as_u64().unwrap());
     }
     assert!((2..=8).contains(&connections.len()), "{connections:?}");

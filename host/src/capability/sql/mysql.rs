@@ -32,6 +32,8 @@ pub async fn connect(login: &Login) -> Result<Box<dyn Connection>, Failure> {
         .prefer_socket(false)
         .tcp_keepalive(Some(Duration::from_secs(30)))
         .max_allowed_packet(Some(2 * MAX_REPLY_BYTES))
+        // Otherwise the server's default could have a statement rolled back after the plugin said done.
+        .setup(vec!["SET autocommit = 1"])
         .db_name(login.permit.database.as_ref())
         .user(Some(&login.username))
         .pass(login.password.as_ref())

@@ -193,13 +193,14 @@ impl KindWatcher {
         format!("{}{}", self.name, self.namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default())
     }
 
-    /// Such an entry matches nothing, and only discovery can tell that of a custom kind.
+    /// Only discovery can tell that a custom kind has no namespaces.
     fn check_scope(&self, kind: &Kind) {
         let mut found = None;
         for loaded in self.rules.iter().filter(|loaded| !kind.namespaced && loaded.rule.standing != Standing::Orphaned)
         {
             for (index, entry) in self.entries(loaded) {
-                if let Err(problem) = entry.check_cluster_scoped() {
+                if let Err(problem) = entry.check_cluster_scoped().and_then(|()| loaded.rule.check_without_namespace())
+                {
                     let message =
                         loaded.rule.origin.locate(&problem.under(&format!("/spec/match/{index}"))).to_string();
                     error!("{message}");

@@ -5,9 +5,8 @@ use epilogue_sdk::http::Request;
 use epilogue_sdk::kubernetes::{Api, PartialObject};
 use epilogue_sdk::sql::Statement;
 use epilogue_sdk::tcp::Connection;
-use epilogue_sdk::{
-    Cause, ConfigError, Error, Needs, Outcome, Plugin, Result, Target, Value, cel, json, log, plugin,
-};
+use epilogue_sdk::{Cause, ConfigError, Error, Needs, Outcome, Plugin, Result, Target, Value};
+use epilogue_sdk::{cel, json, log, plugin};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
