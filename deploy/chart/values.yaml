@@ -16,6 +16,13 @@ pluginVolume:
   #  persistentVolumeClaim: {claimName: plugins, readOnly: true}   # one that several nodes can mount
   plugins: []
 
+# A JSON line for each object that leaves a rule's care.
+auditLog:
+  enabled: false
+  # A volume for the file audit.jsonl, which all replicas share. Without one, the lines go to stdout.
+  source: {}
+  #  persistentVolumeClaim: {claimName: audit}   # ReadWriteMany
+
 # For `plugin: oci://…`.
 registry:
   # A Secret of type kubernetes.io/dockerconfigjson.

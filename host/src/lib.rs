@@ -4,6 +4,7 @@
 
 mod allocator;
 mod attempt;
+mod audit;
 mod capability;
 mod cases;
 mod catalog;
@@ -20,6 +21,7 @@ mod oci;
 mod outcome;
 mod permission;
 mod reply_budget;
+mod resources;
 mod rule;
 mod sandbox;
 mod task;

@@ -20,7 +20,7 @@ type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms = Family<Labels<1>, Histogram, fn() -> Histogram>;
 
 const OUTCOMES: [&str; 5] = ["done", "wait", "retry", "stalled", "cancelled"];
-const LET_GO_CAUSES: [&str; 3] = ["skip", "mode", "deadline"];
+const LET_GO_CAUSES: [&str; 5] = ["skip", "mode", "deadline", "skipWhen", "shared"];
 const ATTEMPT_BUCKETS: [f64; 11] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0];
 /// The API server keeps a deletion's time in whole seconds.
 const DELETION_BUCKETS: [f64; 11] = [1.0, 2.0, 5.0, 15.0, 30.0, 60.0, 300.0, 900.0, 3600.0, 21600.0, 86400.0];
@@ -37,6 +37,8 @@ pub struct Metrics {
     oldest: Family<Labels<1>, Gauge>,
     orphans: Family<Labels<1>, Gauge>,
     failing: Family<Labels<2>, Gauge>,
+    leaks: Family<Labels<1>, Gauge>,
+    scans_up: Family<Labels<1>, Gauge>,
     brakes: Family<Labels<1>, Gauge>,
     pauses: Family<Labels<1>, Gauge>,
     reloads: Family<Labels<1>, Counter>,
@@ -96,6 +98,8 @@ impl Metrics {
                 "Objects that the host cannot match, protect, reconcile, release or annotate",
                 Family::default(),
             ),
+            leaks: add(to, "leaked_resources", "Ids that no object had at the last scan", Family::default()),
+            scans_up: add(to, "leak_scan_up", "Whether the last scan for leaks succeeded", Family::default()),
             brakes: add(to, "brake_tripped", "Whether the rule's brake has tripped", Family::default()),
             pauses: add(to, "rule_paused", "Whether `epilogue pause` has stopped the rule", Family::default()),
             reloads: add(to, "reloads", "Loads of the plugin directory", Family::default()),
@@ -142,6 +146,8 @@ impl Metrics {
                 self.attempt_time.remove(&name),
                 self.deletion_time.remove(&name),
                 self.missed.remove(&name),
+                self.leaks.remove(&name),
+                self.scans_up.remove(&name),
                 self.brakes.remove(&name),
                 self.pauses.remove(&name),
             );
@@ -177,6 +183,20 @@ impl Metrics {
 
     pub fn missed(&self, name: &str) {
         self.if_in_force(name, || _ = self.missed.get_or_create(&rule(name)).inc());
+    }
+
+    /// `None` if the rule has no scan yet, and `Some(None)` if its last one failed.
+    pub fn set_scan(&self, name: &str, leaks: Option<Option<usize>>) {
+        self.if_in_force(name, || {
+            for (family, value) in
+                [(&self.leaks, leaks.flatten()), (&self.scans_up, leaks.map(|found| found.is_some().into()))]
+            {
+                match value {
+                    Some(value) => _ = family.get_or_create(&rule(name)).set(value.try_into().unwrap_or(i64::MAX)),
+                    None => _ = family.remove(&rule(name)),
+                }
+            }
+        });
     }
 
     pub fn reloaded(&self, faults: usize) {

@@ -94,6 +94,13 @@ pub fn nearest_hint<'a>(misspelt: &str, known: impl IntoIterator<Item = &'a str>
     nearest(misspelt, known).map(|name| format!("; the nearest is {name}")).unwrap_or_default()
 }
 
+/// JSON escapes only some of the characters that a terminal acts on, or that a reader takes for a line break.
+pub fn inert_json(json: &str) -> String {
+    let is_risky = |c: char| c != '\n' && (is_active(c) || matches!(c, '\u{2028}' | '\u{2029}'));
+    let escape = |c: char| if is_risky(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    if json.is_ascii() && !json.contains('\x7f') { json.to_owned() } else { json.chars().map(escape).collect() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

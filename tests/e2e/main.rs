@@ -1,5 +1,6 @@
 //! The real binary and real guests against a real control plane. One test binary, so that they share it.
 
+mod audit_log;
 mod authoring;
 mod availability;
 mod backends;
@@ -18,6 +19,7 @@ mod isolation;
 mod kubernetes_grants;
 mod languages;
 mod leadership;
+mod leaks;
 mod ledger;
 mod ledger_size;
 mod load;
@@ -26,6 +28,7 @@ mod matching;
 mod metrics;
 mod modes;
 mod ordering;
+mod owners;
 mod pause;
 mod plugins;
 mod process;
@@ -36,5 +39,6 @@ mod sandbox;
 mod scale;
 mod scope;
 mod skip;
+mod skip_when;
 mod status;
 mod target_secrets;

@@ -168,3 +168,26 @@ tests:
             exp_annotations:
               summary: Rule dns has been paused for an hour.
               description: Its deletions wait until someone runs `epilogue resume`.
+  - name: a leak, and a scan that fails
+    input_series:
+      - {series: 'epilogue_leaked_resources{job="epilogue", namespace="e", rule="dns"}', values: 2x70}
+      - {series: 'epilogue_leaked_resources{job="epilogue", namespace="e", rule="fine"}', values: 0x70}
+      - {series: 'epilogue_leak_scan_up{job="epilogue", namespace="e", rule="dns"}', values: 1x70}
+      - {series: 'epilogue_leak_scan_up{job="epilogue", namespace="e", rule="blind"}', values: 0x70}
+    alert_rule_test:
+      - {alertname: EpilogueResourcesLeaked, eval_time: 14m}
+      - alertname: EpilogueResourcesLeaked
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: e, rule: dns}
+            exp_annotations:
+              summary: Rule dns has resources that no object owns.
+              description: "`epilogue leaks` lists them."
+      - {alertname: EpilogueLeakScanFailing, eval_time: 59m}
+      - alertname: EpilogueLeakScanFailing
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: e, rule: blind}
+            exp_annotations:
+              summary: Rule blind cannot be scanned for leaks.
+              description: "`epilogue status` says why."

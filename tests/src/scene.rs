@@ -24,6 +24,8 @@ pub struct Scene {
     /// The kind of the targets. It starts as ConfigMap.
     pub kind: Kind,
     pub admin_kubeconfig: PathBuf,
+    /// For the hosts that start from now on.
+    pub audit_log: Option<PathBuf>,
     folder: TempDir,
 }
 
@@ -54,6 +56,7 @@ impl Scene {
             plugin_dir: folder.path().join("plugins"),
             kind: CONFIG_MAP,
             admin_kubeconfig: plane.kubeconfig(),
+            audit_log: None,
             api,
             namespace,
             folder,
@@ -160,7 +163,27 @@ impl Scene {
     pub fn host_command(&self) -> Command {
         let mut command = Host::run_command(&self.proxied_kubeconfig(), &self.plugin_dir);
         command.args(["--host-namespace", &self.host_namespace]);
+        command.args(self.audit_log.iter().map(|path| format!("--audit-log={}", path.display())));
         command
+    }
+
+    /// The log is in a folder of its own, which a test may take away.
+    pub fn with_audit_log(mut self) -> Self {
+        let folder = self.folder.path().join("audit");
+        std::fs::create_dir(&folder).unwrap();
+        self.audit_log = Some(folder.join("log"));
+        self
+    }
+
+    pub fn audit_lines(&self) -> Vec<Value> {
+        let text = std::fs::read_to_string(self.audit_log.as_ref().unwrap()).unwrap_or_default();
+        text.lines().map(|line| line.parse().unwrap()).collect()
+    }
+
+    /// Waits for the audit log's line about a target.
+    pub async fn audited(&self, name: &str, decision: &str) -> Value {
+        let is_it = |line: &Value| line["object"]["name"] == name && line["decision"] == decision;
+        until(&format!("{name} is audited as {decision}"), async || self.audit_lines().into_iter().find(is_it)).await
     }
 
     /// A replica that stands for election, behind a proxy of its own.

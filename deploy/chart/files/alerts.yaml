@@ -71,3 +71,17 @@ groups:
         annotations:
           summary: Epilogue cannot watch {{ $labels.kind }}.
           description: Its objects are neither protected nor cleaned. `epilogue status` says why.
+      - alert: EpilogueResourcesLeaked
+        expr: max by (namespace, rule) (epilogue_leaked_resources{job="epilogue"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Rule {{ $labels.rule }} has resources that no object owns.
+          description: "`epilogue leaks` lists them."
+      - alert: EpilogueLeakScanFailing
+        expr: max by (namespace, rule) (epilogue_leak_scan_up{job="epilogue"}) == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Rule {{ $labels.rule }} cannot be scanned for leaks.
+          description: "`epilogue status` says why."

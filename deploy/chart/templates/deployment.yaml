@@ -1,3 +1,4 @@
+{{- $audit := .Values.auditLog | default dict }}
 {{- if ne (empty .Values.pluginVolume.source) (empty .Values.pluginVolume.plugins) }}
 {{- fail "pluginVolume needs both a source and its plugins" }}
 {{- end }}
@@ -66,6 +67,10 @@ spec:
           {{- if .Values.registry.credentialsSecret }}
           {{- $env = prepend $env (dict "name" "DOCKER_CONFIG" "value" "/etc/epilogue/docker") }}
           {{- end }}
+          {{- /* Not a flag, so that `kubectl exec … epilogue release` writes there too. */}}
+          {{- if $audit.enabled }}
+          {{- $env = prepend $env (dict "name" "EPILOGUE_AUDIT_LOG" "value" (empty $audit.source | ternary "-" "/var/log/epilogue/audit.jsonl")) }}
+          {{- end }}
           {{- with $env }}
           env:
             {{- toYaml . | nindent 12 }}
@@ -80,6 +85,9 @@ spec:
             - {name: cache, mountPath: /var/cache/epilogue}
             {{- if .Values.registry.credentialsSecret }}
             - {name: docker, mountPath: /etc/epilogue/docker, readOnly: true}
+            {{- end }}
+            {{- if and $audit.enabled $audit.source }}
+            - {name: audit, mountPath: /var/log/epilogue}
             {{- end }}
             {{- range .Values.pluginVolume.plugins }}
             - {name: plugins, subPath: {{ . }}.wasm, mountPath: /usr/share/epilogue/plugins/{{ . }}.wasm, readOnly: true}
@@ -102,6 +110,10 @@ spec:
           secret:
             secretName: {{ quote . }}
             items: [{key: .dockerconfigjson, path: config.json}]
+        {{- end }}
+        {{- with and $audit.enabled $audit.source }}
+        - name: audit
+          {{- toYaml . | nindent 10 }}
         {{- end }}
         {{- with .Values.pluginVolume.source }}
         - name: plugins

@@ -40,6 +40,9 @@ spec:
             - --host-namespace={{ .Release.Namespace }}
             - --instance={{ .Values.instance }}
             - --ignore-not-found
+            {{- if (.Values.auditLog | default dict).enabled }}
+            - --audit-log=-
+            {{- end }}
             - --helm-release={{ .Release.Namespace }}/{{ .Release.Name }}
             - --helm-own-name={{ include "epilogue.name" . }}
 {{- end }}

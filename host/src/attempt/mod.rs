@@ -1,6 +1,10 @@
 //! One cleanup attempt: from a live object to an outcome.
 
+mod inventory;
+
 use std::sync::Arc;
+
+pub use inventory::list_inventory;
 
 use crate::capability::{Effects, Granted, Guard};
 use crate::catalog::LoadedRule;
@@ -47,11 +51,19 @@ impl Attempt<'_> {
             Ok(cleaner) => cleaner,
             Err(fault) => return (stalled(format!("the rule cannot run: {fault}")), saved),
         };
+        let resource_id = match rule.resource_id(&object) {
+            Ok(id) => id,
+            Err(why) => return (stalled(why), saved),
+        };
         let guard = Guard::new(object, reserved, effects.host_namespace());
         let object = guard.target.clone();
         let expanded = async {
-            let config = cleaner.config_for(&object, rule).await.map_err(|problem| problem.under("/config"))?;
-            let permits = rule.grants.expand(&Scope::new(&object)).map_err(|problem| problem.under("/allow"))?;
+            let config = cleaner
+                .config_for(&object, resource_id.as_deref(), rule)
+                .await
+                .map_err(|problem| problem.under("/config"))?;
+            let scope = Scope::new(&object).for_resource(resource_id.as_deref());
+            let permits = rule.grants.expand(&scope).map_err(|problem| problem.under("/allow"))?;
             Ok::<_, Problem>((config, permits))
         };
         let (config, permits) = match expanded.await {
@@ -62,6 +74,7 @@ impl Attempt<'_> {
         let context = AttemptContext {
             rule: rule.name.clone(),
             object,
+            resource_id,
             cause,
             number,
             retry_requested,

@@ -56,6 +56,10 @@ impl Objects {
         Ok(key)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = Object> {
+        self.all.values().cloned().map(Object::new)
+    }
+
     pub fn get(&self, key: &Key) -> Option<&Value> {
         self.all.get(key)
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::format::{Ending, ExpectedCall, Step, fits};
-use super::runner::Observed;
+use super::observed::Observed;
 use crate::capability::{Call, Entry};
 use crate::sandbox::ErrorKind;
 use crate::text;
@@ -29,7 +29,7 @@ pub fn attempt(step: &Step, observed: &Observed) -> Option<String> {
             })
         }));
     }
-    let (ending, reason) = Ending::of(&observed.outcome);
+    let (ending, reason) = observed.ending();
     let outcome = |ending: Ending, reason: &str| {
         format!("outcome: {}{}{reason}\n", ending.name(), if reason.is_empty() { "" } else { ": " })
     };

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::outcome::{Cause, Outcome};
+use crate::outcome::Cause;
 
 pub type Mapping = Map<String, Value>;
 
@@ -20,6 +20,7 @@ pub struct Case {
     pub spec: Mapping,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cause: CaseCause,
+    #[serde(default)]
     pub object: Mapping,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cluster: Vec<Mapping>,
@@ -34,7 +35,11 @@ pub struct Case {
     /// As if read back from the object before the first attempt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub checkpoint: Option<String>,
+    #[serde(default)]
     pub attempts: Vec<Step>,
+    /// In place of `object` and `attempts`: what is expected of a listing of the rule's inventory.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inventory: Option<ExpectedInventory>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub again: Again,
 }
@@ -125,6 +130,17 @@ pub struct Exchanges<'a> {
     pub tcp: &'a [TcpExchange],
 }
 
+/// Exactly one of ids and error.
+#[derive(PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExpectedInventory {
+    pub calls: Option<Vec<ExpectedCall>>,
+    /// In any order.
+    pub ids: Option<Vec<String>>,
+    /// Text that the reason for a failure contains.
+    pub error: Option<String>,
+}
+
 /// One attempt: what changes before it, and what is expected of it.
 #[derive(PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -156,14 +172,14 @@ pub struct Given {
     pub retry: bool,
 }
 
-#[derive(PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum ExpectedCall {
     Line(String),
     Detailed(DetailedCall),
 }
 
-#[derive(PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DetailedCall {
     pub call: String,
@@ -179,6 +195,10 @@ pub enum Ending {
     Wait,
     Retry,
     Stalled,
+    /// Let go with no cleanup, since another object owns the resource.
+    Shared,
+    /// Let go with no cleanup, since `skipWhen` is true.
+    Skipped,
 }
 
 /// The second run of a case that ends in done.
@@ -205,14 +225,9 @@ impl From<CaseCause> for Cause {
 }
 
 impl Ending {
-    /// With the outcome's reason or note.
-    pub fn of(outcome: &Outcome) -> (Self, &str) {
-        match outcome {
-            Outcome::Done { note } => (Self::Done, note.as_deref().unwrap_or_default()),
-            Outcome::Wait { reason, .. } => (Self::Wait, reason),
-            Outcome::Retry { reason, .. } => (Self::Retry, reason),
-            Outcome::Stalled { reason } => (Self::Stalled, reason),
-        }
+    /// Whether the object loses its finalizer.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Done | Self::Shared | Self::Skipped)
     }
 
     pub fn name(self) -> &'static str {
@@ -221,6 +236,8 @@ impl Ending {
             Self::Wait => "wait",
             Self::Retry => "retry",
             Self::Stalled => "stalled",
+            Self::Shared => "shared",
+            Self::Skipped => "skipped",
         }
     }
 }

@@ -3,7 +3,9 @@
 mod cluster;
 mod compare;
 mod format;
+mod inventory;
 mod kinds;
+mod observed;
 mod record;
 mod replies;
 mod run;
@@ -12,8 +14,9 @@ mod script;
 mod scrub;
 mod transcript;
 
+pub use observed::Observed;
 pub use record::{Recording, record};
 pub use run::{Verdict, read, run};
-pub use runner::{Observed, as_target, takes_on};
+pub use runner::{as_target, rule_for, takes_on};
 pub use scrub::Scrubber;
 pub use transcript::Transcript;

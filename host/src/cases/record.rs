@@ -8,8 +8,9 @@ use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::format::{Case, CaseCause, Ending, Exchange, ExpectedCall, Given, Mapping, SqlExchange, Step, TcpExchange};
-use super::runner::{CaseRunner, Observed};
+use super::format::{Case, CaseCause, Exchange, ExpectedCall, Given, Mapping, SqlExchange, Step, TcpExchange};
+use super::observed::Observed;
+use super::runner::CaseRunner;
 use super::scrub::Scrubber;
 use super::{compare, kinds};
 use crate::capability::{Call, DryRun, Entry, HttpCall, KubernetesCall, MASK, SqlCall, TcpCall, json_or_text};
@@ -37,7 +38,7 @@ pub async fn record(recording: Recording<'_>, catalog: &Catalog) -> Result<(Stri
     // Offline the writes take effect, so what to expect has to come from an offline run.
     let replay = async { CaseRunner::new(&case, catalog).await?.attempt().await };
     let replayed = replay.await.map_err(|problem| anyhow!("the run cannot be replayed: {problem}"))?;
-    let (ending, live) = (Ending::of(&replayed.outcome).0, Ending::of(&recording.observed.outcome).0);
+    let (ending, live) = (replayed.ending().0, recording.observed.ending().0);
     let calls = replayed.entries.iter().filter_map(Entry::call);
     let calls = calls.map(|call| ExpectedCall::Line(recording.pattern(&compare::line(call)))).collect();
     case.attempts.push(Step { given: Given::default(), calls: Some(calls), outcome: ending, reason: None });

@@ -2,11 +2,13 @@
 
 use serde::Serialize;
 
-use super::compare;
 use super::format::{Again, Case, Ending, Given, Step};
-use super::runner::{CaseRunner, Observed};
+use super::observed::Observed;
+use super::runner::CaseRunner;
+use super::script::Scripted;
 use super::scrub::Scrubber;
 use super::transcript::Transcript;
+use super::{compare, inventory};
 use crate::catalog::Catalog;
 use crate::document::{Diagnostic, Origin, Problem};
 use crate::text;
@@ -55,6 +57,14 @@ struct Run<'a> {
 
 impl Run<'_> {
     async fn case(&mut self, case: &Case, catalog: &Catalog) -> Result<(), String> {
+        if let Some(expected) = &case.inventory {
+            let listed = inventory::run(case, expected, catalog).await.map_err(|problem| self.fault(problem))?;
+            self.note(&listed.observed, &listed.effects, "/inventory")?;
+            let place = text::line(self.origin.place("/inventory"));
+            return listed
+                .diff
+                .map_or(Ok(()), |diff| Err(format!("{place}: the inventory differs (- expected, + actual)\n{diff}")));
+        }
         check_order(case).map_err(|problem| self.fault(problem))?;
         let mut runner = CaseRunner::new(case, catalog).await.map_err(|problem| self.fault(problem))?;
         self.steps(&mut runner, &case.attempts, "/attempts").await?;
@@ -90,7 +100,7 @@ impl Run<'_> {
         for (index, step) in steps.iter().enumerate() {
             runner.act_as_controllers(&step.given).map_err(|problem| self.fault(problem))?;
             let observed = self.attempt(runner, "/again").await?;
-            match Ending::of(&observed.outcome) {
+            match observed.ending() {
                 (Ending::Done, _) => {
                     // Otherwise the case's own earlier patches would count as the plugin's changes.
                     for later in &steps[index + 1..] {
@@ -113,12 +123,16 @@ impl Run<'_> {
 
     async fn attempt(&mut self, runner: &mut CaseRunner, pointer: &str) -> Result<Observed, String> {
         let observed = runner.attempt().await.map_err(|problem| self.fault(problem.under(pointer)))?;
-        self.transcripts.push(Transcript::new(&observed, false, &Scrubber::default()));
-        match runner.effects.replies.lock().unscripted.first() {
+        self.note(&observed, &runner.effects, pointer).map(|()| observed)
+    }
+
+    fn note(&mut self, observed: &Observed, effects: &Scripted, pointer: &str) -> Result<(), String> {
+        self.transcripts.push(Transcript::new(observed, false, &Scrubber::default()));
+        match effects.replies.lock().unscripted.first() {
             Some(entry) => {
                 Err(self.fault(Problem::new(pointer, format!("no reply is scripted for a request; add under {entry}"))))
             }
-            None => Ok(observed),
+            None => Ok(()),
         }
     }
 
@@ -133,14 +147,15 @@ fn ends_in_done(steps: &[Step]) -> bool {
 
 fn check_order(case: &Case) -> Result<(), Problem> {
     for (pointer, steps) in [("/attempts", &case.attempts), ("/again/attempts", &case.again.attempts)] {
-        if let Some(done) =
-            steps.iter().position(|step| step.outcome == Ending::Done).filter(|done| done + 1 < steps.len())
+        if let Some(done) = steps.iter().position(|step| step.outcome.is_final()).filter(|done| done + 1 < steps.len())
         {
             return Err(Problem::new(format!("{pointer}/{}", done + 1), "no attempt follows one that is done"));
         }
     }
     let has_again = case.again != Again::default();
-    if case.attempts.is_empty() {
+    if case.object.is_empty() {
+        Err(Problem::new("/object", "is required"))
+    } else if case.attempts.is_empty() {
         Err(Problem::new("/attempts", "needs at least one attempt"))
     } else if has_again && !ends_in_done(&case.attempts) {
         Err(Problem::new("/again", "has no effect, since only a case that ends in done runs again"))

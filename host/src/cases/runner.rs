@@ -6,20 +6,16 @@ use serde_json::{Value, json};
 
 use super::cluster::{self, Key};
 use super::format::{Again, Case, Exchanges, Given, Mapping};
+use super::observed::Observed;
 use super::script::Scripted;
 use crate::attempt::Attempt;
-use crate::capability::Entry;
 use crate::catalog::{Catalog, Cleaner, LoadedRule};
 use crate::document::Problem;
+use crate::lifecycle::{Forecast, Owner};
 use crate::object::Object;
-use crate::outcome::{Cause, Checkpoint, Outcome, Saved};
-use crate::rule::{Fit, Reserved, Rule, Site};
+use crate::outcome::{Cause, Checkpoint, Saved};
+use crate::rule::{Fit, Mode, Reserved, Rule, Site};
 use crate::text;
-
-pub struct Observed {
-    pub entries: Vec<Entry>,
-    pub outcome: Outcome,
-}
 
 pub struct CaseRunner {
     pub effects: Arc<Scripted>,
@@ -35,6 +31,11 @@ pub struct CaseRunner {
 /// Whether the rule would clean up after this object.
 pub fn takes_on(rule: &Rule, object: &Object) -> bool {
     rule.holds(object) || rule.fit(object) == Fit::Selected
+}
+
+/// The rule as it is when a cleanup has this cause.
+pub fn rule_for(rule: &Rule, cause: Cause) -> Rule {
+    Rule { mode: if cause == Cause::Retired { Mode::Retire } else { rule.mode }, ..rule.clone() }
 }
 
 /// The object as a cleanup with this cause would find it.
@@ -136,10 +137,14 @@ impl CaseRunner {
     pub async fn attempt(&mut self) -> Result<Observed, Problem> {
         let object = self.effects.objects.lock().get(&self.target).cloned();
         let object = object.ok_or_else(|| Problem::new("", "the target is gone, so there would be no attempt"))?;
+        let object = Object::new(object);
+        if let Some(diverted) = Observed::diverted(&self.forecast(&object), &self.loaded.rule) {
+            return Ok(diverted);
+        }
         self.attempts += 1;
         let attempt = Attempt {
             rule: &self.loaded,
-            object: Arc::new(Object::new(object)),
+            object: Arc::new(object),
             cause: self.cause,
             number: self.attempts,
             retry_requested: std::mem::take(&mut self.retry_requested),
@@ -147,7 +152,16 @@ impl CaseRunner {
         };
         let (outcome, saved) = attempt.run(self.effects.clone(), self.reserved.clone()).await;
         self.saved = saved;
-        Ok(Observed { entries: self.effects.journal.take(), outcome })
+        Ok(Observed { entries: self.effects.journal.take(), outcome, let_go: None })
+    }
+
+    fn forecast(&self, target: &Object) -> Forecast {
+        let (rule, objects) = (&rule_for(&self.loaded.rule, self.cause), self.effects.objects.lock());
+        let forecast = Forecast::new(target, rule);
+        let Some(id) = &forecast.resource_id else { return forecast };
+        let others = objects.all().filter(|other| rule.is_fellow_owner(target, id, other));
+        let owners = others.map(|other| Owner::new(&other, rule)).collect();
+        forecast.among(target.uid(), owners)
     }
 
     fn add(&self, objects: &[Mapping], pointer: &str) -> Result<(), Problem> {
@@ -179,7 +193,7 @@ fn choose<'a>(case: &Case, catalog: &'a Catalog, object: &Object) -> Result<&'a 
     }
 }
 
-async fn with_spec(loaded: &Arc<LoadedRule>, changes: &Mapping) -> Result<Arc<LoadedRule>, Problem> {
+pub(super) async fn with_spec(loaded: &Arc<LoadedRule>, changes: &Mapping) -> Result<Arc<LoadedRule>, Problem> {
     let (false, Ok(cleaner)) = (changes.is_empty(), &loaded.cleaner) else { return Ok(loaded.clone()) };
     if changes.contains_key("plugin") {
         return Err(Problem::new("/spec/plugin", "a case cannot change the plugin; write another rule"));

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::runner::Observed;
+use super::observed::Observed;
 use crate::capability::{Call, Entry, HttpCall, KubernetesCall, MASK, Redactor, names_a_credential};
 use crate::object::Object;
 

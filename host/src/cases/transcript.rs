@@ -3,8 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::format::Ending;
-use super::runner::Observed;
+use super::observed::Observed;
 use super::scrub::Scrubber;
 use crate::capability::{Call, Entry, MASK};
 use crate::outcome::Outcome;
@@ -44,7 +43,7 @@ impl Transcript {
             Entry::Call(call) => Some(Line::of(call, is_dry_run, scrubber)),
         };
         let steps: Vec<_> = observed.entries.iter().filter_map(line).collect();
-        let (ending, reason) = Ending::of(&observed.outcome);
+        let (ending, reason) = observed.ending();
         Self {
             guess: steps.iter().any(|step| step.what == "withheld"),
             steps,

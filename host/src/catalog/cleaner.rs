@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::inventory;
 use crate::document::{Origin, Problem, Templates, conform};
 use crate::object::Object;
 use crate::rule::grant::missing_connection;
@@ -14,6 +15,7 @@ const CONFIG: &str = "/spec/config";
 pub struct Cleaner {
     pub plugin: Arc<Plugin>,
     config: Arc<ConfigTemplate>,
+    pub inventory: Option<Config>,
     /// What the plugin accepts in the config, and warns of.
     pub notices: Vec<Problem>,
     /// A template stands in a typed field, so the plugin can vet the config only once it is expanded.
@@ -31,6 +33,7 @@ impl Cleaner {
             conform(&mut config, &plugin.description.config_schema, Templates::Pending, &rule.origin, CONFIG);
         fail_on(conformed.problems)?;
         let template = ConfigTemplate::bind(&config, &conformed.marks).map_err(placed)?;
+        rule.check_names_no_resource(&template).map_err(placed)?;
         // Before the schema, since a plugin's own words are the better ones.
         let notices = match conformed.deferred {
             true => Vec::new(),
@@ -44,12 +47,13 @@ impl Cleaner {
             fail_on(lack_of_access(rule, &plugin))?;
             fail_on(missing_connections(rule, &template))?;
         }
-        Ok(Self { config: Arc::new(template), plugin, notices, is_unchecked: conformed.deferred })
+        let inventory = inventory::config(rule, &plugin)?;
+        Ok(Self { config: Arc::new(template), inventory, plugin, notices, is_unchecked: conformed.deferred })
     }
 
     /// The config for one object, with its templates expanded and the result vetted.
-    pub async fn config_for(&self, object: &Object, rule: &Rule) -> Result<Config, Problem> {
-        let mut config = self.config.expand(&Scope::new(object))?;
+    pub async fn config_for(&self, object: &Object, resource_id: Option<&str>, rule: &Rule) -> Result<Config, Problem> {
+        let mut config = self.config.expand(&Scope::new(object).for_resource(resource_id))?;
         if self.config.has_templates() {
             let fail_on = |problems: Vec<Problem>| problems.into_iter().next().map_or(Ok(()), Err);
             let schema = &self.plugin.description.config_schema;

@@ -2,6 +2,7 @@
 
 mod cleaner;
 mod doubt;
+mod inventory;
 mod listing;
 mod loader;
 mod notifier;
@@ -28,7 +29,7 @@ use crate::sandbox::CpuShare;
 pub type RuleSources = BTreeMap<String, Parsed>;
 
 /// Names one version of a rule, a catalog or a rule set. No two versions in a process share a number.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Revision(u64);
 
 impl Revision {

@@ -1,5 +1,6 @@
 //! The command line: a file per command.
 
+mod audit;
 mod authoring;
 mod bundled;
 mod connection;

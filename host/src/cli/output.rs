@@ -28,8 +28,11 @@ impl Output {
     }
 
     pub fn print<T: Serialize>(self, result: &T, as_text: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
-        let printed =
-            if self.is_json() { inert(&serde_json::to_string_pretty(result)?) + "\n" } else { as_text(result) };
+        let printed = if self.is_json() {
+            text::inert_json(&serde_json::to_string_pretty(result)?) + "\n"
+        } else {
+            as_text(result)
+        };
         // `epilogue status | head` is no failure.
         _ = std::io::stdout().write_all(printed.as_bytes());
         Ok(())
@@ -38,13 +41,6 @@ impl Output {
 
 pub fn exit_code(is_well: bool) -> ExitCode {
     if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-/// JSON escapes only some of the characters that a terminal acts on.
-pub fn inert(json: &str) -> String {
-    let escape =
-        |c: char| if c != '\n' && text::is_active(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    if json.is_ascii() && !json.contains('\x7f') { json.to_owned() } else { json.chars().map(escape).collect() }
 }
 
 /// Aligned columns, or nothing if there are no rows. Cells may hold anyone's text.

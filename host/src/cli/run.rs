@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 
+use super::audit::Audit;
 use super::bundled::Bundled;
 use super::connection::{Connection, namespace};
 use super::logging::Logging;
@@ -58,6 +59,9 @@ pub struct Options {
     kube_api_burst: Option<NonZeroU32>,
 
     #[command(flatten)]
+    audit: Audit,
+
+    #[command(flatten)]
     logging: Logging,
 
     #[command(flatten)]
@@ -81,6 +85,7 @@ pub async fn execute(mut options: Options) -> Result<ExitCode> {
             poll_interval: options.poll_interval,
             resync_interval: options.resync_interval,
             drain_timeout: options.drain_timeout,
+            audit_log: options.audit.start()?,
         };
         Ok(Setup { cluster, loader: options.bundled.loader()?.for_site(site.clone()), site, settings })
     })

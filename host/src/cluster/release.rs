@@ -22,9 +22,15 @@ impl LetGo {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
 pub enum ReleaseError {
     /// The let-go could not be recorded, so the finalizer was not touched.
+    #[error("{0}")]
     Record(ApiError),
+    /// Nor was it if the audit log could not be written.
+    #[error("{0}")]
+    Audit(String),
+    #[error("{0}")]
     Patch(ApiError),
 }
 
@@ -35,6 +41,7 @@ impl Cluster {
         kind: &Arc<Kind>,
         patch: &FinalizerPatch,
         let_go: Option<&mut LetGo>,
+        audit: impl Future<Output = Result<(), String>>,
     ) -> Result<bool, ReleaseError> {
         if let Some(LetGo { rule, why, is_recorded: is_recorded @ false }) = let_go {
             let target = patch.target.clone();
@@ -44,6 +51,7 @@ impl Cluster {
             self.record(&event).await.map_err(ReleaseError::Record)?;
             *is_recorded = true;
         }
+        audit.await.map_err(ReleaseError::Audit)?;
         match self.patch_finalizers(kind, patch).await {
             Err(error) if error.is_gone() => Ok(false),
             patched => patched.map(|()| true).map_err(ReleaseError::Patch),

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::audit::Auditor;
 use super::events::EventRecorder;
 use super::failures::Failures;
 use super::health::HealthReporter;
+use super::owners::Owners;
 use super::rule_set::RuleSet;
 use super::secrets::needs::SecretNeeds;
 use crate::cluster::Cluster;
@@ -18,6 +20,8 @@ pub struct ControllerContext {
     pub events: EventRecorder,
     pub health: HealthReporter,
     pub failures: Failures,
+    pub audit: Auditor,
+    pub owners: Owners,
     pub secret_needs: SecretNeeds,
     /// Once cancelled, no new work starts.
     pub draining: CancellationToken,

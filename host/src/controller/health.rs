@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::cluster::KindName;
-use crate::ledger::{Failure, Trouble};
+use crate::ledger::{Failure, Scan, Trouble};
 
 #[derive(Clone, Default)]
 pub struct HostHealth {
@@ -14,6 +14,7 @@ pub struct HostHealth {
     pub troubles: BTreeMap<String, Trouble>,
     pub failures: Vec<Failure>,
     pub missed: BTreeMap<String, u64>,
+    pub scans: BTreeMap<String, Scan>,
     /// The last request in the ledger that has taken effect.
     pub obeyed: u64,
     /// The kinds that this host has found missing, and since when each has been served.
@@ -41,6 +42,13 @@ impl HealthReporter {
             let is_news = health.failures != failures || health.missed != missed;
             (health.failures, health.missed) = (failures, missed);
             is_news
+        });
+    }
+
+    pub fn set_scan(&self, rule: &str, scan: Option<Scan>) {
+        self.0.send_modify(|health| match scan {
+            Some(scan) => _ = health.scans.insert(rule.to_owned(), scan),
+            None => _ = health.scans.remove(rule),
         });
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::audit::AuditLog;
 use crate::cluster::{Cluster, LedgerStore};
 use crate::ledger::Requests;
 use crate::rule::Site;
@@ -15,6 +16,7 @@ pub struct HostInfo {
     pub resync_interval: Duration,
     /// How many files and sockets the process may have open.
     pub open_files: usize,
+    pub audit_log: Option<AuditLog>,
 }
 
 impl HostInfo {
@@ -24,6 +26,6 @@ impl HostInfo {
             Ok(stored) => stored.map_or(0, |stored| stored.ledger.requests.serial),
             Err(_) => Requests::serial_at(jiff::Timestamp::now()),
         };
-        Self { site, baseline, resync_interval, open_files }
+        Self { site, baseline, resync_interval, open_files, audit_log: None }
     }
 }

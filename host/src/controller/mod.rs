@@ -1,8 +1,10 @@
 //! Scheduling: asks `lifecycle` what is next, then does it through `attempt` and `cluster`.
 //!
 //! `watch` follows each kind and adds finalizers, `reconcile` runs the cleanups, `secrets` keeps the targets' own
-//! Secrets, and `ledger` keeps the ledger. Nothing is kept for an object that needs no work.
+//! Secrets, `owners` finds who shares a resource, and `ledger` keeps the ledger. Nothing is kept for an object that
+//! needs no work, unless its rule names its resource.
 
+mod audit;
 mod context;
 mod events;
 mod failures;
@@ -11,9 +13,11 @@ mod host_info;
 mod in_flight;
 mod in_force;
 mod ledger;
+mod owners;
 mod permissions;
 mod reconcile;
 mod rule_set;
+mod scans;
 mod secrets;
 #[cfg(test)]
 mod tests;
@@ -35,6 +39,7 @@ use crate::capability::Effects;
 use crate::catalog::Catalog;
 use crate::cluster::{Cluster, KindName, LedgerStore};
 use crate::metrics::METRICS;
+use audit::Auditor;
 use context::ControllerContext;
 use events::EventRecorder;
 use failures::Failures;
@@ -80,10 +85,12 @@ impl Controller {
             rule_sets: rule_set.subscribe(),
             health: health.clone(),
             failures: Failures::default(),
+            audit: Auditor::new(info.audit_log.clone()),
+            owners: Default::default(),
             secret_needs: Default::default(),
             draining: draining.child_token(),
         });
-        let reconciler = Reconciler::new(context.clone(), effects, ledger.clone());
+        let reconciler = Reconciler::new(context.clone(), effects.clone(), ledger.clone());
         let watching = Arc::new(WatchContext {
             controller: context.clone(),
             reconciler,
@@ -93,6 +100,8 @@ impl Controller {
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(writer.run());
+        tasks.spawn(context.audit.clone().run(health.clone()));
+        tasks.spawn(scans::run(context.clone(), effects));
         tasks.spawn(secrets::run(context.clone(), adds.clone(), info.clone()));
         tasks.spawn(ledger::prune(
             cluster.clone(),
@@ -136,7 +145,7 @@ impl Controller {
                 reconciler.drain(grace).await;
             } => {}
         }
-        let farewell = async { tokio::join!(context.events.flush(), self.ledger.record_stop()) };
+        let farewell = async { tokio::join!(context.events.flush(), context.audit.flush(), self.ledger.record_stop()) };
         _ = tokio::time::timeout(FAREWELL_TIME, farewell).await;
         Ok(())
     }

@@ -17,6 +17,7 @@ use tracing::info;
 pub use admin::Readiness;
 pub use leader::Host;
 
+use crate::audit::AuditLog;
 use crate::catalog::{Loader, Reloader};
 use crate::cluster::Cluster;
 use crate::controller::HostInfo;
@@ -37,6 +38,7 @@ pub struct Settings {
     pub poll_interval: Duration,
     pub resync_interval: Duration,
     pub drain_timeout: Option<Duration>,
+    pub audit_log: Option<AuditLog>,
 }
 
 /// Runs until a signal. The signals are caught from before `setup`, which may take a while.
@@ -68,6 +70,7 @@ async fn serve(Setup { cluster, loader, site, settings }: Setup, readiness: Arc<
     };
     let Some(started) = readiness.draining.run_until_cancelled(start).await else { return Ok(()) };
     let ((reloader, catalog), info) = started?;
+    let info = HostInfo { audit_log: settings.audit_log, ..info };
     let (publisher, catalogs) = watch::channel(catalog);
     task::spawn("reloader", reloader.run(settings.poll_interval, publisher));
     task::spawn("readiness", readiness.clone().follow(catalogs.clone()));

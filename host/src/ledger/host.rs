@@ -33,12 +33,27 @@ pub struct HostRecord {
     /// By rule, how many objects were deleted without its finalizer while this host led.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub missed: BTreeMap<String, u64>,
+    /// By rule, the last scan for leaks, unless it failed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub scans: BTreeMap<String, Scan>,
+    /// It was started with `--audit-log`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_audit_log: bool,
     /// The rules that the ledger has no room for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub oversized: Vec<String>,
     /// How many faults, troubles and failures were left out for lack of room.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub omitted: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Scan {
+    pub time: Timestamp,
+    /// How many ids the inventory has, and how many of them no object has.
+    pub resources: usize,
+    pub leaks: usize,
+    pub examples: Vec<String>,
 }
 
 /// Something in the cluster that keeps rules from working, such as a watch that is down.
@@ -135,6 +150,7 @@ impl HostRecord {
     pub fn keep_problems(&mut self, most: usize) {
         let lengths = [self.faults.len(), self.troubles.len(), self.failures.len()];
         self.omitted += lengths.iter().map(|length| length.saturating_sub(most)).sum::<usize>();
+        self.scans.values_mut().skip(most).for_each(|scan| scan.examples.clear());
         self.faults.truncate(most);
         self.troubles.truncate(most);
         self.failures.truncate(most);

@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 
 pub use brake::{Applicant, Backlog, BrakeRecord};
 pub use format::{KEY, MOST_BYTES, size};
-pub use host::{Example, Failure, FailureCause, HostRecord, Trouble};
+pub use host::{Example, Failure, FailureCause, HostRecord, Scan, Trouble};
 pub use pause::Pauses;
 
 use crate::rule::{Claim, Controls, Instance, Mode, Rule, SecretClaim, Site, Standing, order, orphan_rules};
@@ -28,9 +28,21 @@ pub const HEARTBEAT: SignedDuration = SignedDuration::from_secs(10);
 /// A host counts as dead after this long without a heartbeat.
 pub const SILENCE: SignedDuration = SignedDuration::from_secs(30);
 
-/// The fields of a rule that the lifecycle reads. `config` and `allow` may hold credentials.
-const PUBLIC_FIELDS: [&str; 9] =
-    ["match", "plugin", "mode", "onUnmatch", "finalizer", "after", "retire", "deadline", "brake"];
+/// The fields of a rule that the lifecycle reads. `config`, `allow` and `resource.inventory` may hold credentials.
+const PUBLIC_FIELDS: [&str; 12] = [
+    "match",
+    "plugin",
+    "mode",
+    "onUnmatch",
+    "finalizer",
+    "after",
+    "retire",
+    "deadline",
+    "brake",
+    "resource",
+    "skipWhen",
+    "allowSkip",
+];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -222,10 +234,14 @@ impl RuleRecord {
     }
 
     pub fn new(rule: &Rule, plugin_digest: Option<&str>, fault: Option<&str>) -> Self {
-        let spec =
+        let fields =
             PUBLIC_FIELDS.iter().filter_map(|field| Some(((*field).to_owned(), rule.source.get(field)?.clone())));
+        let mut spec: Map<_, _> = fields.collect();
+        if let Some(Value::Object(resource)) = spec.get_mut("resource") {
+            resource.retain(|field, _| field == "id" || field == "scope");
+        }
         Self {
-            spec: spec.collect(),
+            spec,
             standing: rule.standing,
             adding: rule.is_adding(),
             worked_before: false,

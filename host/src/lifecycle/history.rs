@@ -6,7 +6,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{Gate, State, Status};
+use super::{Gate, Sharing, State, Status};
 use crate::outcome::{Cause, Checkpoint, Outcome, Saved};
 use crate::rule::{Deadline, Retry};
 
@@ -33,6 +33,8 @@ pub struct History {
     was_tried: bool,
     passed_retire_after: bool,
     passed_brake: bool,
+    /// What the other owners were found to mean. It holds only for the attempt that follows at once.
+    pub sharing: Option<Sharing>,
     pub saved: Saved,
 }
 
@@ -96,6 +98,7 @@ impl History {
     pub fn has_passed(&self, gate: Gate) -> bool {
         match gate {
             Gate::RetireAfter => self.passed_retire_after,
+            Gate::Owners => self.sharing.is_some(),
             // A brake stops only new cleanups.
             Gate::Brake => self.passed_brake || self.first_try.is_some(),
         }
@@ -104,7 +107,9 @@ impl History {
     pub fn pass(&mut self, gate: Gate) {
         match gate {
             Gate::RetireAfter => self.passed_retire_after = true,
-            Gate::Brake => self.passed_brake = true,
+            // The brake may have taken a while to answer.
+            Gate::Brake => (self.passed_brake, self.sharing) = (true, None),
+            Gate::Owners => self.sharing = Some(Sharing::Alone),
         }
     }
 

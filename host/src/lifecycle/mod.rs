@@ -3,7 +3,9 @@
 //! A finalizer leaves a deleting object by [`Step::Release`], which needs a `done` in this UID's
 //! [`History`], or by [`Step::LetGo`], which needs a person's say-so. There is no third way.
 
+mod forecast;
 mod history;
+mod sharing;
 #[cfg(test)]
 mod simulation;
 mod status;
@@ -13,7 +15,9 @@ mod tests;
 
 use tokio::time::Instant;
 
+pub use forecast::Forecast;
 pub use history::{History, back_off};
+pub use sharing::{Owner, OwnerState, Sharing};
 pub use status::{State, Status};
 pub use step::{Gate, Hold, LetGoReason, Notice, Step};
 
@@ -75,6 +79,7 @@ fn stay(object: &Object, rule: &Rule, is_selected: bool, held: bool) -> Step {
         _ if !rule.is_adding() => Step::Nothing,
         (false, _) if is_selected || has_former => Step::Protect,
         (true, true) => Step::DropFormer,
+        (true, false) if !rule.allows_skip && skip_reason(object, rule).is_some() => Step::Report(Notice::SkipIgnored),
         _ => Step::Nothing,
     }
 }
@@ -89,7 +94,7 @@ fn leave(object: &Object, rule: &Rule, history: Option<&History>, now: Instant) 
     if rule.mode == Mode::Release {
         return if cause == Cause::Deleted { Step::LetGo(LetGoReason::Mode) } else { Step::Unprotect };
     }
-    if let Some(why) = object.annotation(&rule.skip_annotation()).filter(|why| is_a_reason(why)) {
+    if let Some(why) = skip_reason(object, rule).filter(|_| rule.allows_skip) {
         return Step::LetGo(LetGoReason::Skip(why.trim().to_owned()));
     }
     if rule.standing == Standing::Orphaned {
@@ -97,6 +102,11 @@ fn leave(object: &Object, rule: &Rule, history: Option<&History>, now: Instant) 
     }
     if rule.mode == Mode::Paused || rule.controls.paused {
         return Step::Hold(Hold::Paused);
+    }
+    match rule.skips(object) {
+        Some(Ok(true)) => return Step::LetGo(LetGoReason::SkipWhen),
+        Some(Err(why)) => return Step::Hold(Hold::SkipWhenFails(why)),
+        Some(Ok(false)) | None => {}
     }
     if let Some(hold) = predecessor(object, rule) {
         return Step::Hold(hold);
@@ -110,6 +120,9 @@ fn leave(object: &Object, rule: &Rule, history: Option<&History>, now: Instant) 
     }
     // A rule with no plugin touches nothing, so it neither uses up its brake nor reaches a deadline.
     let can_run = rule.standing == Standing::Working;
+    if let Some(step) = history.filter(|_| can_run).and_then(|history| consider_owners(rule, history, now)) {
+        return step;
+    }
     if can_run && (rule.brake.is_some() || rule.controls.braked) && !has_passed(Gate::Brake) {
         return Step::Ask(Gate::Brake);
     }
@@ -119,6 +132,21 @@ fn leave(object: &Object, rule: &Rule, history: Option<&History>, now: Instant) 
         Some(deadline) => Step::LetGo(LetGoReason::Deadline(deadline.after)),
         None if history.due().is_some_and(|due| now < due) => Step::Wait,
         None => Step::Attempt,
+    }
+}
+
+/// Ahead of the brake, which an object that needs no cleanup should not use up.
+fn consider_owners(rule: &Rule, history: &History, now: Instant) -> Option<Step> {
+    // In a retirement every owner cleans up.
+    if rule.resource.is_none() || rule.mode == Mode::Retire {
+        return None;
+    }
+    match &history.sharing {
+        None if history.due().is_some_and(|due| now < due) => None,
+        None => Some(Step::Ask(Gate::Owners)),
+        Some(Sharing::With(owner)) => Some(Step::LetGo(LetGoReason::Shared(owner.clone()))),
+        Some(Sharing::Awaits(owner)) => Some(Step::Hold(Hold::UnprotectedOwner(owner.clone()))),
+        Some(Sharing::Alone) => None,
     }
 }
 
@@ -132,6 +160,17 @@ fn predecessor(object: &Object, rule: &Rule) -> Option<Hold> {
 }
 
 /// Someone who writes `skip: "false"` does not mean to let the object go.
-fn is_a_reason(skip: &str) -> bool {
-    !["", "false", "no", "off", "0"].contains(&skip.trim().to_ascii_lowercase().as_str())
+fn skip_reason<'a>(object: &'a Object, rule: &Rule) -> Option<&'a str> {
+    let is_a_reason = |why: &&str| !["", "false", "no", "off", "0"].contains(&why.trim().to_ascii_lowercase().as_str());
+    object.annotation(&rule.skip_annotation()).filter(is_a_reason)
+}
+
+/// For an object that is held. If it has a skip annotation, `reason` first says why that has no effect.
+pub fn with_ignored_skip(reason: String, object: &Object, rule: &Rule) -> String {
+    let annotation = rule.skip_annotation();
+    match object.annotation(&annotation) {
+        None => reason,
+        Some(_) if rule.allows_skip => format!("{annotation} is ignored until it gives a reason; {reason}"),
+        Some(_) => format!("{}; {reason}", Notice::SkipIgnored.message(rule)),
+    }
 }

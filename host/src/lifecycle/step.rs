@@ -43,6 +43,8 @@ pub enum Notice {
     NotOurs,
     /// No rule would finish this finalizer.
     Orphaned,
+    /// A live object has a skip annotation, and the rule allows none.
+    SkipIgnored,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -57,6 +59,9 @@ pub enum Hold {
     Braked,
     /// Only the watch can tell: the finalizer of a retired object came back.
     PutBack,
+    SkipWhenFails(String),
+    /// Only a live read can tell: this object has the same id, and lacks the finalizer.
+    UnprotectedOwner(String),
     Orphaned,
 }
 
@@ -66,6 +71,8 @@ pub enum Gate {
     RetireAfter,
     /// Does the brake admit this object?
     Brake,
+    /// Does another object own the same resource?
+    Owners,
 }
 
 /// How a person said to let go.
@@ -74,6 +81,9 @@ pub enum LetGoReason {
     Skip(String),
     Mode,
     Deadline(Duration),
+    SkipWhen,
+    /// This object owns the resource too.
+    Shared(String),
 }
 
 impl Step {
@@ -92,8 +102,9 @@ impl Step {
 }
 
 impl Notice {
-    pub fn message(&self, Rule { finalizer, .. }: &Rule) -> String {
+    pub fn message(&self, rule @ Rule { finalizer, .. }: &Rule) -> String {
         match self {
+            Self::SkipIgnored => format!("{} is ignored, since the rule has allowSkip: false", rule.skip_annotation()),
             Self::Missed => format!(
                 "missed: deletion began without {finalizer}, so there is no cleanup, unless one finished before this host started"
             ),
@@ -110,9 +121,9 @@ impl Hold {
     pub fn state(&self) -> State {
         match self {
             Self::Paused => State::Paused,
-            Self::After { .. } | Self::Loading => State::Waiting,
+            Self::After { .. } | Self::Loading | Self::UnprotectedOwner(_) => State::Waiting,
             Self::Braked => State::Braked,
-            Self::PutBack => State::Stalled,
+            Self::PutBack | Self::SkipWhenFails(_) => State::Stalled,
             Self::Orphaned => State::Orphaned,
         }
     }
@@ -131,6 +142,12 @@ impl Hold {
             Self::PutBack => {
                 "it was retired, and someone put the finalizer back; stop that, then retry or release it".to_owned()
             }
+            Self::SkipWhenFails(why) => format!("the rule's skipWhen {why}"),
+            Self::UnprotectedOwner(owner) => {
+                format!(
+                    "{owner} has the same resource.id and lacks {finalizer}, so the resource can be neither deleted nor left to it"
+                )
+            }
             Self::Loading => format!("the plugin of rule {name} is still loading"),
             Self::Orphaned => {
                 format!("rule {name} is gone or no longer covers this object; restore it, or release {finalizer}")
@@ -145,6 +162,8 @@ impl LetGoReason {
             Self::Skip(_) => "skip",
             Self::Mode => "mode",
             Self::Deadline(_) => "deadline",
+            Self::SkipWhen => "skipWhen",
+            Self::Shared(_) => "shared",
         }
     }
 }
@@ -153,6 +172,8 @@ impl fmt::Display for LetGoReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Skip(why) => write!(f, "the skip annotation says: {}", text::printable(why, 512)),
+            Self::SkipWhen => f.write_str("the rule's skipWhen is true"),
+            Self::Shared(owner) => write!(f, "the resource is shared with {owner}"),
             Self::Mode => f.write_str("the rule is in mode Release"),
             Self::Deadline(after) => write!(f, "the rule's deadline of {} has passed", text::span(*after)),
         }

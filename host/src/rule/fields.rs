@@ -37,6 +37,12 @@ fn fields() -> Vec<(&'static str, Class, Value)> {
         ("finalizer/name", Selects, json!("a.io/new")),
         ("finalizer/add", Selects, json!(false)),
         ("finalizer/formerNames", Selects, json!(["a.io/old"])),
+        ("resource/id", Selects, json!("{{ object.metadata.uid }}")),
+        ("skipWhen", Selects, json!("true")),
+        ("allowSkip", Selects, json!(false)),
+        ("resource/scope", Public, json!("Cluster")),
+        ("resource/inventory", Private, json!({"a": 1})),
+        ("resource/scanEvery", Private, json!("1h")),
         ("plugin", Public, json!("other")),
         ("after/0/rule", Public, json!("other")),
         ("after/1/finalizer", Public, json!("a.io/other")),
@@ -119,6 +125,7 @@ fn unedited() -> Value {
         "after": [{"rule": "before"}, {"finalizer": "a.io/before"}],
         "deadline": {"after": "1h"},
         "brake": {"max": 1, "per": "1h"},
+        "resource": {"id": "{{ object.metadata.name }}", "inventory": {}},
         "finalizer": {}, "retire": {}, "limits": {}, "retry": {},
         "allow": {
             "http": [

@@ -13,6 +13,7 @@ pub mod order;
 #[cfg(test)]
 mod properties;
 mod read;
+mod resource;
 mod secret_claim;
 mod spec;
 #[cfg(test)]
@@ -33,8 +34,9 @@ pub use matching::{
 };
 pub use order::Predecessor;
 pub use read::{read, schema};
+pub use resource::Resource;
 pub use secret_claim::{NeededSecret, SecretClaim};
-pub use spec::{Mode, OnUnmatch, WhenOverdue};
+pub use spec::{Mode, OnUnmatch, OwnerScope, WhenOverdue};
 pub use units::{Size, duration};
 
 use crate::document::{Origin, Problem};
@@ -59,6 +61,9 @@ pub struct Rule {
     pub retire_after: Vec<String>,
     pub deadline: Option<Deadline>,
     pub brake: Option<Brake>,
+    pub resource: Option<Resource>,
+    pub skip_when: Option<Expression>,
+    pub allows_skip: bool,
     pub limits: Limits,
     pub retry: Retry,
     pub instance: Instance,
@@ -186,6 +191,8 @@ impl Rule {
         let waits_for_a_namespace = entry.kind == "Namespace" && self.after.iter().any(|after| after.rule.is_none());
         entry.reads_only_metadata()
             && !waits_for_a_namespace
+            && self.resource.as_ref().is_none_or(Resource::reads_only_metadata)
+            && self.skip_when.as_ref().is_none_or(Expression::reads_only_metadata)
             && self.grants.target_secrets().iter().all(grant::SecretName::reads_only_metadata)
     }
 
@@ -201,6 +208,8 @@ impl Rule {
             |rule: &Self| rule.grants.target_secrets().iter().map(|name| name.source.clone()).collect::<Vec<_>>();
         self.name == other.name
             && self.source["match"] == other.source["match"]
+            && self.source["resource"]["id"] == other.source["resource"]["id"]
+            && (&self.source["skipWhen"], self.allows_skip) == (&other.source["skipWhen"], other.allows_skip)
             && self.finalizers().eq(other.finalizers())
             && (self.adds_finalizer, self.is_adding()) == (other.adds_finalizer, other.is_adding())
             && (self.mode, self.on_unmatch, self.standing) == (other.mode, other.on_unmatch, other.standing)

@@ -8,7 +8,8 @@ use super::grant::Grants;
 use super::spec::{self, Mode, OnUnmatch, RuleDocument};
 use super::units::{self, Size};
 use super::{
-    Brake, ConfigTemplate, Controls, Deadline, Limits, Match, Predecessor, Retry, Rule, Site, Standing, address, names,
+    Brake, ConfigTemplate, Controls, Deadline, Expression, Limits, Match, Predecessor, Resource, Retry, Rule, Site,
+    Standing, address, names,
 };
 use crate::document::{Origin, Problem};
 
@@ -57,6 +58,9 @@ pub fn rule(document: RuleDocument, source: &Value, origin: &Origin, site: &Site
         retire_after: spec.retire.after,
         deadline: spec.deadline.map(deadline).transpose()?,
         brake: spec.brake.map(brake).transpose()?,
+        resource: spec.resource.map(Resource::build).transpose().map_err(|problem| problem.under("/spec/resource"))?,
+        skip_when: spec.skip_when.as_deref().map(skip_when).transpose().map_err(Problem::at("/spec/skipWhen"))?,
+        allows_skip: spec.allow_skip.unwrap_or(true),
         instance: site.instance.clone(),
         controls: Controls::default(),
         limits: limits(spec.limits)?,
@@ -66,12 +70,22 @@ pub fn rule(document: RuleDocument, source: &Value, origin: &Origin, site: &Site
         source: source.clone(),
     };
     check_target_secrets(&rule)?;
+    // A credential's text need not parse as a template. The grants have checked those that are.
+    if let Ok(templates) = ConfigTemplate::parse(&source["allow"]) {
+        rule.check_names_no_resource(&templates).map_err(|problem| problem.under("/spec/allow"))?;
+    }
     Ok(rule)
 }
 
 fn check_target_secrets(rule: &Rule) -> Result<(), Problem> {
     let Some(index) = rule.matches.iter().position(Match::is_known_to_be_cluster_scoped) else { return Ok(()) };
     rule.check_without_namespace().map_err(|problem| problem.under(&format!("/spec/match/{index}")))
+}
+
+fn skip_when(text: &str) -> Result<Expression, String> {
+    let condition = Expression::parse_condition(text)?;
+    // One that is never true would destroy what was meant to stay.
+    condition.mistake_in_a_condition().map(str::to_owned).map_or(Ok(condition), Err)
 }
 
 fn former_finalizers(former: Vec<String>, current: &str) -> Result<Vec<String>, Problem> {

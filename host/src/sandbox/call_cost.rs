@@ -53,6 +53,7 @@ async fn in_sandbox(wasm: &[u8]) -> Result<f64> {
         let context = AttemptContext {
             rule: "bench".to_owned(),
             object: object.clone(),
+            resource_id: None,
             cause: Cause::Deleted,
             number: 1,
             retry_requested: false,

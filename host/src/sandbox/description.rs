@@ -17,6 +17,9 @@ pub struct Description {
     pub config_schema: Value,
     #[serde(default)]
     pub needs: Needs,
+    /// Null if the plugin has no inventory.
+    #[serde(skip_deserializing, skip_serializing_if = "Value::is_null")]
+    pub inventory_schema: Value,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, Serialize)]
@@ -39,8 +42,13 @@ pub struct ResourceNeed {
 }
 
 impl Description {
-    pub(super) fn parse(json: &str) -> Result<Self> {
+    pub(super) fn parse(json: &str, inventory_schema: Option<&str>) -> Result<Self> {
+        let schema = inventory_schema.unwrap_or("null");
+        ensure!(schema.len() <= MAX_BYTES, "its inventory's schema is over the limit of {} KiB", MAX_BYTES >> 10);
+        let inventory_schema = schema.parse().context("its inventory's schema is not JSON")?;
         ensure!(json.len() <= MAX_BYTES, "`describe` returned more than the limit of {} KiB", MAX_BYTES >> 10);
-        serde_json::from_str(json).context("`describe` did not return the JSON that the contract asks for")
+        let described =
+            serde_json::from_str(json).context("`describe` did not return the JSON that the contract asks for")?;
+        Ok(Self { inventory_schema, ..described })
     }
 }

@@ -12,6 +12,7 @@ use super::bindings::exports::epilogue::plugin::guest;
 use super::clock::CpuShare;
 use super::engines::{InstanceSlot, Linked};
 use super::imports::State;
+use super::inventory::{self, InventoryPage};
 use super::limits::{self, Exceeded};
 use super::link_error::{GUEST_INTERFACE, link_error};
 use super::plugin::Exports;
@@ -41,7 +42,9 @@ impl Linked {
             slot.instantiate(store).await?.call_describe(store).await
         };
         let json = self.at_load(DESCRIBE_MEMORY, describe).await.map_err(|why| anyhow!("`describe` failed: {why}"))?;
-        Ok((Description::parse(&json)?, memory_at_start))
+        let schema = self.at_load(DESCRIBE_MEMORY, inventory::schema).await;
+        let schema = schema.map_err(|why| anyhow!("the inventory's `config-schema` failed: {why}"))?;
+        Ok((Description::parse(&json, schema.as_deref())?, memory_at_start))
     }
 }
 
@@ -78,6 +81,22 @@ impl Exports for Linked {
             *reason = text::line(format!("{}; {error}", text::printable(reason, text::LINE_LIMIT / 2)));
         }
         (outcome, store.into_data().context.map(|context| context.saved).unwrap_or_default())
+    }
+
+    async fn inventory_page(
+        &self,
+        context: AttemptContext,
+        cursor: &str,
+        limits: Limits,
+        cpu_share: &CpuShare,
+    ) -> Result<InventoryPage, String> {
+        let (slot, config) = (self.slot().map_err(|error| no_slot(&error))?, context.config.value.to_string());
+        let mut store = slot.store(Some(context), limits.memory);
+        let ended =
+            self.supervise(inventory::page(&slot, &mut store, &config, cursor), limits.timeout, cpu_share).await;
+        let json = conclude(ended, store.data())?.map_err(text::line)?;
+        serde_json::from_str(&json)
+            .map_err(|error| text::line(format!("the plugin's page is not as the contract has it: {error}")))
     }
 }
 

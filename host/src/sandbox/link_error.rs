@@ -6,6 +6,7 @@ use wasmtime::component::Component;
 const PACKAGE: &str = "epilogue:plugin";
 pub const GUEST: &str = "epilogue:plugin/guest";
 pub const GUEST_INTERFACE: &str = "epilogue:plugin/guest@0.1.0";
+pub const INVENTORY: &str = "epilogue:inventory/inventory@0.1.0";
 const FIX: &str = "build it against the world `plugin` of epilogue:plugin@0.1.0, as the SDK does";
 const WASI_PACKAGES: [&str; 7] =
     ["wasi:cli", "wasi:clocks", "wasi:filesystem", "wasi:http", "wasi:io", "wasi:random", "wasi:sockets"];

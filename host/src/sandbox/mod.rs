@@ -9,6 +9,7 @@ mod description;
 mod engines;
 mod imports;
 mod instance;
+mod inventory;
 mod limits;
 mod link_error;
 mod plugin;
@@ -28,6 +29,7 @@ pub use imports::calls::{
     AttemptContext, CallError, Capabilities, Collection, ErrorKind, HttpRequest, HttpResponse, KubeCall, KubeRequest,
     SqlRequest, TcpAction, TcpRequest,
 };
+pub use inventory::InventoryPage;
 #[cfg(test)]
 pub use plugin::Exports;
 pub use plugin::Plugin;

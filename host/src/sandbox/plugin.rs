@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::config_schema::ConfigSchema;
-use super::{AttemptContext, CpuShare, Description};
+use super::{AttemptContext, CpuShare, Description, InventoryPage};
 use crate::document::Problem;
 use crate::outcome::{Outcome, Saved};
 use crate::rule::{Limits, Size};
@@ -14,6 +14,7 @@ pub struct Plugin {
     pub exports: Box<dyn Exports>,
     pub description: Arc<Description>,
     pub config_schema: ConfigSchema,
+    pub inventory_schema: ConfigSchema,
     /// What an instance takes before its first call.
     pub memory_at_start: Size,
     /// Of the file, as `sha256:` and hex digits.
@@ -28,6 +29,15 @@ pub trait Exports: Send + Sync {
 
     /// Runs one attempt. What it saved comes back however the attempt ends.
     async fn cleanup(&self, context: AttemptContext, limits: Limits, cpu_share: &CpuShare) -> (Outcome, Saved);
+
+    /// `context` has no target, and its config is the rule's `resource.inventory`.
+    async fn inventory_page(
+        &self,
+        context: AttemptContext,
+        cursor: &str,
+        limits: Limits,
+        cpu_share: &CpuShare,
+    ) -> Result<InventoryPage, String>;
 }
 
 impl Plugin {
@@ -38,6 +48,14 @@ impl Plugin {
         digest: String,
     ) -> anyhow::Result<Self> {
         let config_schema = ConfigSchema::new(&description.config_schema)?;
-        Ok(Self { exports, description: Arc::new(description), config_schema, memory_at_start, digest })
+        let inventory_schema = ConfigSchema::new(&description.inventory_schema)?;
+        Ok(Self {
+            exports,
+            description: Arc::new(description),
+            config_schema,
+            inventory_schema,
+            memory_at_start,
+            digest,
+        })
     }
 }

@@ -64,7 +64,7 @@ http:
   - {request: GET *page=2, body: [{name: x}], headers: {x-total-count: "2"}}
 attempts:
   - {outcome: stalled, reason: answered 404}
-  - {outcome: stalled, reason: forEach.items is not a list}
+  - {outcome: stalled, reason: "`items` is not a list"}
   - {outcome: stalled, reason: there is no `name`}
   - {outcome: stalled, reason: does not allow GET https://elsewhere.example.com/}
   - {outcome: retry, reason: answered 503}

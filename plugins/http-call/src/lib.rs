@@ -4,6 +4,7 @@ mod captured;
 mod check;
 mod config;
 mod for_each;
+mod inventory;
 mod link;
 mod listing;
 mod progress;
@@ -16,6 +17,7 @@ use epilogue_sdk::{ConfigError, Needs, Outcome, Plugin, Result, Target, cel, log
 
 use captured::Captured;
 use config::Step;
+use epilogue_sdk::inventory::{Inventory, Page};
 use progress::Progress;
 use step::Answer;
 
@@ -60,6 +62,16 @@ impl Plugin for HttpCall {
 }
 
 plugin!(HttpCall);
+
+impl Inventory for HttpCall {
+    type Config = inventory::Config;
+
+    fn list(config: Self::Config, cursor: &str) -> Result<Page> {
+        inventory::list(config, cursor)
+    }
+}
+
+epilogue_sdk::inventory!(HttpCall);
 
 /// `written` still has the templates that name `item` or `captured`, and `at` is its JSON pointer.
 fn run(target: &Target, written: &Step, at: &str, progress: &mut Progress, captured: &mut Captured) -> Result<Answer> {

@@ -12,21 +12,20 @@ const MOST_PAGES: usize = 10_000;
 pub struct Lister<'a> {
     /// With its templates expanded.
     listing: Listing,
-    step: &'a Step,
     /// The listing's JSON pointer.
     at: String,
     captured: &'a Captured,
 }
 
-struct Page {
-    items: Vec<Value>,
+pub struct Page {
+    pub items: Vec<Value>,
     next: Option<String>,
     /// The length of the whole list, if the reply gives it.
     total: Option<usize>,
 }
 
 impl<'a> Lister<'a> {
-    pub fn new(step: &'a Step, step_at: &str, captured: &'a Captured) -> Result<Self> {
+    pub fn new(step: &Step, step_at: &str, captured: &'a Captured) -> Result<Self> {
         let at = format!("{step_at}/forEach");
         let mut listing: Listing = cel::expand(&at, &captured.variables())?;
         if listing.headers.is_none() && !step.headers.is_empty() {
@@ -34,7 +33,29 @@ impl<'a> Lister<'a> {
             listing.headers =
                 Some(headers.map_err(|error| Error::from(error).context("give forEach headers of its own"))?);
         }
-        Ok(Self { listing, step, at, captured })
+        Ok(Self { listing, at, captured })
+    }
+
+    /// For a listing that is a whole config.
+    pub fn of_inventory(listing: Listing, nothing: &'a Captured) -> Self {
+        Self { listing, at: String::new(), captured: nothing }
+    }
+
+    /// The matching items of one page, and the next page's URL. `listed` counts all items so far.
+    pub fn advance(&self, url: &str, page: Page, listed: &mut usize) -> Result<(Vec<Value>, Option<String>)> {
+        *listed += page.items.len();
+        let next = match page.total.filter(|total| *listed < *total) {
+            Some(_) if page.next.is_some() => page.next,
+            Some(_) if self.is_linked() && !page.items.is_empty() => Some(link::next_by_number(url)),
+            None => page.next,
+            Some(total) => {
+                return Err(Error::stalled(format!(
+                    "the list ends after {listed} items at {}, and X-Total-Count says {total}; check `next`",
+                    self.call(url)
+                )));
+            }
+        };
+        Ok((self.pick(page.items)?, next))
     }
 
     /// Up to about `most` matching items. None means that a complete listing has none.
@@ -55,19 +76,9 @@ impl<'a> Lister<'a> {
             if urls.len() == MOST_PAGES {
                 return Err(Error::stalled(format!("{} has over {MOST_PAGES} pages", self.call(&url))));
             }
-            listed += page.items.len();
-            next = match page.total.filter(|total| listed < *total) {
-                Some(_) if page.next.is_some() => page.next,
-                Some(_) if self.is_linked() && !page.items.is_empty() => Some(link::next_by_number(&url)),
-                None => page.next,
-                Some(total) => {
-                    return Err(Error::stalled(format!(
-                        "the list ends after {listed} items at {}, and X-Total-Count says {total}; check `next`",
-                        self.call(&url)
-                    )));
-                }
-            };
-            found.extend(self.pick(page.items)?);
+            let items;
+            (items, next) = self.advance(&url, page, &mut listed)?;
+            found.extend(items);
             urls.push(url);
         }
         // When someone else deletes an item meanwhile, later ones move up to pages that were already read.
@@ -82,14 +93,14 @@ impl<'a> Lister<'a> {
     }
 
     fn call<'b>(&'b self, url: &'b str) -> Call<'b> {
-        Call { url, ..Call::of_listing(self.step, &self.listing) }
+        Call { url, ..Call::of_listing(&self.listing) }
     }
 
     fn is_linked(&self) -> bool {
         self.listing.next.as_ref().is_none_or(|next| next.0.trim() == "link")
     }
 
-    fn page(&self, url: &str, is_first: bool) -> Result<Page> {
+    pub fn page(&self, url: &str, is_first: bool) -> Result<Page> {
         let call = self.call(url);
         let reply = call.send(None)?;
         if is_first && self.listing.empty_on.as_deref().is_some_and(|all| verdict::is_expected(all, &reply)) {
@@ -109,7 +120,7 @@ impl<'a> Lister<'a> {
                 .map_err(|error| Error::from(error).context(&call))
         };
         let Value::Array(items) = evaluate("items")? else {
-            return Err(Error::stalled(format!("forEach.items is not a list for the reply to {call}")));
+            return Err(Error::stalled(format!("`items` is not a list for the reply to {call}")));
         };
         let total = reply.header("x-total-count");
         let next = match if self.is_linked() { variables["link"].clone() } else { evaluate("next")? } {
@@ -117,7 +128,7 @@ impl<'a> Lister<'a> {
             Value::String(reference) => {
                 Some(reference).filter(|text| !text.is_empty()).map(|text| link::resolve(url, &text))
             }
-            _ => return Err(Error::stalled(format!("forEach.next is neither a URL nor null for the reply to {call}"))),
+            _ => return Err(Error::stalled(format!("`next` is neither a URL nor null for the reply to {call}"))),
         };
         Ok(Page { items, next, total: total.and_then(|total| total.parse().ok()) })
     }
@@ -130,9 +141,7 @@ impl<'a> Lister<'a> {
                 return Err(masked("`where`"));
             }
             let verdict = cel::evaluate(&at, &self.captured.with_item(&item))?.as_bool();
-            picked.extend(
-                verdict.ok_or_else(|| Error::stalled("forEach.where is neither true nor false"))?.then_some(item),
-            );
+            picked.extend(verdict.ok_or_else(|| Error::stalled("`where` is neither true nor false"))?.then_some(item));
         }
         Ok(picked)
     }

@@ -42,8 +42,9 @@ impl<'a> Call<'a> {
         Self { method: "GET".to_owned(), url, headers: &step.headers, body: None }
     }
 
-    pub fn of_listing(step: &'a Step, listing: &'a Listing) -> Self {
-        let headers = listing.headers.as_ref().unwrap_or(&step.headers);
+    pub fn of_listing(listing: &'a Listing) -> Self {
+        static NONE: BTreeMap<String, String> = BTreeMap::new();
+        let headers = listing.headers.as_ref().unwrap_or(&NONE);
         Self { method: "GET".to_owned(), url: &listing.url, headers, body: None }
     }
 
@@ -85,7 +86,10 @@ pub fn calls_of(step: &Step) -> impl Iterator<Item = (&'static str, Call<'_>)> {
         .into_iter()
         .chain(step.poll.as_ref().map(|poll| ("/poll", Call::of_poll(step, poll))))
         .chain(confirmation.map(|one| ("/confirmNotFound", Call::of_confirmation(step, one))))
-        .chain(step.for_each.as_ref().map(|listing| ("/forEach", Call::of_listing(step, listing))))
+        .chain(step.for_each.as_ref().map(|listing| {
+            let headers = listing.headers.as_ref().unwrap_or(&step.headers);
+            ("/forEach", Call { headers, ..Call::of_listing(listing) })
+        }))
 }
 
 pub fn hash_of(value: &impl Hash) -> u64 {

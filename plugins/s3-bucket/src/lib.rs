@@ -2,6 +2,7 @@
 
 mod bucket;
 mod config;
+mod inventory;
 mod refusal;
 mod xml;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use bucket::{Bucket, Entry, Stop, UPLOADS, VERSIONS};
 use config::Config;
+use epilogue_sdk::inventory::{Inventory, Page};
 use refusal::Refusal;
 
 /// These keep an attempt well within its time limit, however much there is. A page has 1,000 versions.
@@ -69,6 +71,16 @@ impl Plugin for S3Bucket {
 }
 
 plugin!(S3Bucket);
+
+impl Inventory for S3Bucket {
+    type Config = inventory::Config;
+
+    fn list(config: Self::Config, cursor: &str) -> Result<Page> {
+        inventory::list(config, cursor)
+    }
+}
+
+epilogue_sdk::inventory!(S3Bucket);
 
 struct Cleanup<'a> {
     target: &'a Target,

@@ -48,7 +48,7 @@ impl<P: Package> guest::Guest for Export<P> {
 }
 
 /// On wasm32-unknown-unknown a panic's message otherwise goes nowhere.
-fn log_panics() {
+pub(crate) fn log_panics() {
     std::panic::set_hook(Box::new(|panic| log::error(panic.to_string())));
 }
 

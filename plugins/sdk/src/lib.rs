@@ -10,6 +10,7 @@ mod error;
 #[doc(hidden)]
 pub mod glue;
 pub mod http;
+pub mod inventory;
 pub mod kubernetes;
 pub mod log;
 mod needs;

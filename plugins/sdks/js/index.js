@@ -4,7 +4,7 @@ export * as cel from "./cel.js";
 export { send } from "./http.js";
 export { Api } from "./kubernetes.js";
 export { CallError, ConfigError, Retry, SqlError, Stalled, done, unexpected, wait } from "./outcome.js";
-export { log, plugin } from "./plugin.js";
+export { inventoryOf, log, plugin } from "./plugin.js";
 export * as sql from "./sql.js";
 export { Target } from "./target.js";
 export { Connection } from "./tcp.js";

@@ -30,6 +30,8 @@ import { Target } from "./target.js";
  *   Runs at least once, and may be stopped at any point: what is already gone is success.
  */
 
+/** @typedef {{ ids: string[], next?: string }} Page */
+
 /**
  * The host's log. `console` goes there too.
  * @type {Record<"debug" | "info" | "warn" | "error", (message: string) => void>}
@@ -71,6 +73,34 @@ export function plugin(definition) {
         return lower(await definition.cleanup(new Target(), JSON.parse(config)));
       } catch (error) {
         return failure(error);
+      }
+    },
+  };
+}
+
+/**
+ * Makes the value that a plugin with an inventory must export as `inventory`. Set WORLD in the Makefile too.
+ * @template Config
+ * @param {object} definition
+ * @param {object} definition.configSchema A JSON Schema for the rule's `resource.inventory`.
+ * @param {(config: Config, cursor: string) => Page | Promise<Page>} definition.listPage
+ *   Runs in a fresh instance each time, and gets the last page's `next`, which is empty at first.
+ */
+export function inventoryOf({ configSchema, listPage }) {
+  return {
+    configSchema: () => JSON.stringify(configSchema ?? {}),
+
+    /**
+     * @param {string} config
+     * @param {string} cursor
+     */
+    async listPage(config, cursor) {
+      try {
+        return JSON.stringify(await listPage(JSON.parse(config), cursor));
+      } catch (error) {
+        const isExpected = [CallError, Retry, SqlError, Stalled].some((kind) => error instanceof kind);
+        const reason = isExpected && error instanceof Error ? error.message : uncaught(error);
+        throw Object.assign(new Error(reason), { payload: reason });
       }
     },
   };

@@ -1,6 +1,7 @@
 """Write an Epilogue plugin: define a cleanup function, and assign `Guest = plugin(...)`."""
 
 from . import cel, http, kubernetes, sql, tcp
+from ._inventory import Page, inventory
 from ._outcome import CallError, ConfigError, Done, ErrorKind, Outcome, Retry, SqlError, Stalled, Wait
 from ._plugin import KubernetesNeed, Needs, plugin
 from ._target import Checkpoint, Target
@@ -14,6 +15,7 @@ __all__ = [
     "KubernetesNeed",
     "Needs",
     "Outcome",
+    "Page",
     "Retry",
     "SqlError",
     "Stalled",
@@ -21,6 +23,7 @@ __all__ = [
     "Wait",
     "cel",
     "http",
+    "inventory",
     "kubernetes",
     "plugin",
     "sql",

@@ -2,6 +2,7 @@
 
 mod check;
 mod config;
+mod inventory;
 
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use epilogue_sdk::sql::Statement;
 use epilogue_sdk::{ConfigError, Error, Needs, Outcome, Plugin, Result, Target, log, plugin};
 
 use config::{Config, Parameter, Step};
+use epilogue_sdk::inventory::{Inventory, Page};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -50,6 +52,16 @@ impl Plugin for Sql {
 }
 
 plugin!(Sql);
+
+impl Inventory for Sql {
+    type Config = inventory::Config;
+
+    fn list(config: Self::Config, _: &str) -> Result<Page> {
+        inventory::list(config)
+    }
+}
+
+epilogue_sdk::inventory!(Sql);
 
 fn statement(step: &Step) -> Statement {
     let named = step

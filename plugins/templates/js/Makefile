@@ -1,12 +1,14 @@
 NAME := my-plugin
 EPILOGUE ?= epilogue
+# For a plugin that exports an inventory: epilogue:inventory/plugin-with-inventory@0.1.0
+WORLD := plugin
 BIN := node_modules/.bin
 
 .PHONY: test lint
 .DELETE_ON_ERROR:
 
 $(NAME).wasm: $(shell find . -name node_modules -prune -o -name '*.js' -print) node_modules/.installed .bindings
-	$(BIN)/jco componentize plugin.js --bundle --bundle-config rolldown.config.js --wit wit --out $@
+	$(BIN)/jco componentize plugin.js --bundle --bundle-config rolldown.config.js --wit wit --world-name $(WORLD) --out $@
 
 test: $(NAME).wasm
 	@command -v $(EPILOGUE) >/dev/null || { echo "epilogue is not on your PATH. Add it, or run: make test EPILOGUE=/path/to/epilogue" >&2; exit 1; }
@@ -17,7 +19,7 @@ lint: .bindings
 	$(BIN)/tsc --project jsconfig.json
 
 # The contract's types, for editors and tsc.
-.bindings: wit/plugin.wit node_modules/.installed
+.bindings: Makefile wit/plugin.wit node_modules/.installed
 	rm -rf $@
 	$(BIN)/jco guest-types wit --quiet --out-dir $@
 

@@ -1,7 +1,9 @@
 NAME := my-plugin
 EPILOGUE ?= epilogue
 PYTHON ?= python3
-COMPONENTIZE := VIRTUAL_ENV=.venv .venv/bin/componentize-py --quiet --wit-path wit --world plugin
+# For a plugin that exports an inventory: epilogue:inventory/plugin-with-inventory@0.1.0
+WORLD := plugin
+COMPONENTIZE := VIRTUAL_ENV=.venv .venv/bin/componentize-py --quiet --wit-path wit --world $(WORLD)
 
 .PHONY: test lint
 .DELETE_ON_ERROR:
@@ -19,7 +21,7 @@ lint: .venv/linters .bindings
 	.venv/bin/mypy
 
 # The contract in Python, for editors and mypy.
-.bindings: wit/plugin.wit .venv/installed
+.bindings: Makefile wit/plugin.wit .venv/installed
 	rm -rf $@
 	$(COMPONENTIZE) bindings $@
 

@@ -2,6 +2,7 @@
 
 mod aws;
 mod for_each;
+mod inventories;
 mod logins;
 mod recipes;
 mod s3;

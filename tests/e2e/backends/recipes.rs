@@ -74,7 +74,11 @@ fn each_recipe_has_a_test_and_the_plugins_examples_are_recipes() {
     let (page, tests) = (repository_file(PAGE), include_str!("recipes.rs"));
     let blocks = page.split("```").filter_map(|block| block.strip_prefix("yaml\n"));
     for rule in blocks.flat_map(documents).filter(|document| document["kind"] == "Rule") {
-        assert!(tests.contains(&format!("{}, &[", rule["metadata"]["name"])), "{}", rule["metadata"]);
+        let name = &rule["metadata"]["name"];
+        assert!(
+            tests.contains(&format!("{name}, &[")) || include_str!("../skip_when.rs").contains(&name.to_string()),
+            "{name}"
+        );
     }
     for (plugin, recipe) in [("s3-bucket", "preview-bucket"), ("sql", "preview-database")] {
         assert_eq!(repository_file(&format!("plugins/{plugin}/{recipe}.yaml")), documented_rule(PAGE, recipe));

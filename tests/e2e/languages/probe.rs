@@ -14,6 +14,10 @@ pub async fn replace_source(project: &Project) {
             std::fs::write(project.folder.join(&file), std::fs::read(source.join(&file)).unwrap()).unwrap();
         }
     }
+    // As an author does who adds an inventory in Python or JavaScript.
+    let world = "WORLD := epilogue:inventory/plugin-with-inventory@0.1.0";
+    std::fs::write(project.folder.join("Makefile"), project.read("Makefile").replace("WORLD := plugin", world))
+        .unwrap();
     project.shell(&format!("make && mv {NAME}.wasm probe.wasm")).await.says(0, &[]);
 }
 

@@ -1,4 +1,5 @@
-//! Holds the backend's record against the API server's history. Of the hosts it knows only what `status` said.
+//! Holds the backend's record against the API server's history. Of the hosts it knows only what `status` said,
+//! and their audit log.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -7,7 +8,7 @@ use std::ops::RangeInclusive;
 use anyhow::{Result, ensure};
 use epilogue_tests::{ControlPlane, HOLD, OURS, Scene, finalizers};
 use futures::TryStreamExt;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::outside::Call;
 use crate::workload::INTENT;
@@ -37,6 +38,8 @@ pub struct Findings {
     foreign: BTreeSet<String>,
     stuck: BTreeSet<String>,
     unnoticed: BTreeSet<String>,
+    misrecorded: BTreeSet<String>,
+    taken_for_bypassed: usize,
 }
 
 /// Every version of every object, by UID. Without its cache, the API server replays them from etcd.
@@ -69,7 +72,12 @@ pub async fn history(plane: &mut ControlPlane, scene: &Scene, from: u64) -> Resu
 }
 
 /// `quiet` has the spans of revisions by the end of which `epilogue status` should have noticed, and exited 0.
-pub fn audit(history: BTreeMap<String, Vec<Version>>, calls: &[Call], quiet: &[RangeInclusive<u64>]) -> Findings {
+pub fn audit(
+    history: BTreeMap<String, Vec<Version>>,
+    calls: &[Call],
+    lines: &[Value],
+    quiet: &[RangeInclusive<u64>],
+) -> Findings {
     let mut found = Findings {
         objects: history.len(),
         failed_calls: calls.iter().filter(|call| !call.cleaned).count(),
@@ -77,6 +85,11 @@ pub fn audit(history: BTreeMap<String, Vec<Version>>, calls: &[Call], quiet: &[R
     };
     let mut calls_by_uid = BTreeMap::<_, Vec<_>>::new();
     calls.iter().for_each(|call| calls_by_uid.entry(&call.uid).or_default().push(call));
+    let recorded_as = |decision: &str| -> BTreeSet<_> {
+        lines.iter().filter(|line| line["decision"] == decision).filter_map(|line| line["uid"].as_str()).collect()
+    };
+    let recorded = recorded_as("cleaned");
+    found.taken_for_bypassed = recorded_as("bypassed").len();
     for (uid, versions) in &history {
         let calls = calls_by_uid.remove(uid).unwrap_or_default();
         let cleanups: Vec<_> = calls.iter().filter(|call| call.cleaned).map(|call| call.revision).collect();
@@ -87,6 +100,7 @@ pub fn audit(history: BTreeMap<String, Vec<Version>>, calls: &[Call], quiet: &[R
         let deleted = versions.iter().find(|version| version.is_deleting).map_or(u64::MAX, |version| version.revision);
         let mut releases =
             versions.windows(2).filter(|pair| pair[0].has_ours && (pair[1].is_gone || !pair[1].has_ours));
+        let is_released = releases.clone().next().is_some();
         let is_leaked = releases.any(|pair| !cleanups.iter().any(|revision| *revision < pair[1].revision));
         // The API server reads an object, sees no finalizer, and removes it whatever has been stored since.
         let lost_the_race = matches!(versions.as_slice(), [.., before, added, gone]
@@ -105,6 +119,11 @@ pub fn audit(history: BTreeMap<String, Vec<Version>>, calls: &[Call], quiet: &[R
         for (violations, is_violated) in [
             (&mut found.unnoticed, quiet.iter().any(went_unnoticed)),
             (&mut found.leaked, is_leaked && !lost_the_race),
+            // Nothing here is let go, so each release needs a line that says cleaned, and each such line a cleanup.
+            (
+                &mut found.misrecorded,
+                if recorded.contains(uid.as_str()) { cleanups.is_empty() } else { is_released && !lost_the_race },
+            ),
             (&mut found.live, calls.iter().any(|call| call.revision < deleted)),
             (&mut found.foreign, has_come_back || !versions.iter().all(Version::is_as_meant)),
             (&mut found.stuck, !versions.iter().any(|version| version.is_gone)),
@@ -136,11 +155,12 @@ impl Version {
 }
 
 impl Findings {
-    pub fn violations(&self) -> [(&str, &BTreeSet<String>); 5] {
+    pub fn violations(&self) -> [(&str, &BTreeSet<String>); 6] {
         [
             ("released without cleanup", &self.leaked),
             ("cleaned while live", &self.live),
             ("with foreign finalizers changed", &self.foreign),
+            ("released with no line in the audit log, or with a false one", &self.misrecorded),
             ("stuck at the end", &self.stuck),
             ("unprotected or stuck for 30 s while status exited 0", &self.unnoticed),
         ]
@@ -156,6 +176,11 @@ impl fmt::Display for Findings {
             self.unprotected
         )?;
         writeln!(f, "{:>6} removed outright by a deletion that began before the finalizer was added", self.overtaken)?;
+        writeln!(
+            f,
+            "{:>6} also logged as bypassed, by a host that did not know of the release",
+            self.taken_for_bypassed
+        )?;
         write!(f, "{:>6} repeated cleanups\n{:>6} calls that the backend failed", self.repeats, self.failed_calls)?;
         for (what, uids) in self.violations() {
             let example = uids.first().map(|uid| format!(", such as UID {uid}")).unwrap_or_default();

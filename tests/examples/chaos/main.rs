@@ -47,7 +47,7 @@ struct Options {
 async fn main() -> Result<ExitCode> {
     let (options, started) = (Options::parse(), Instant::now());
     let plane = ControlPlane::start().await?;
-    let scene = Scene::on(&plane).await;
+    let scene = Scene::on(&plane).await.with_audit_log();
     let outside = Outside::start(plane.etcd().await).await;
     let first_revision = outside.revision().await;
     let mut setup = Setup::set(plane, &scene, &outside).await;
@@ -82,6 +82,7 @@ async fn main() -> Result<ExitCode> {
     let findings = audit::audit(
         audit::history(&mut plane, &scene, first_revision).await?,
         &outside.calls(),
+        &scene.audit_lines(),
         &observer.quiet_spans(),
     );
     println!("seed {}, {} s\n{findings}", options.seed, started.elapsed().as_secs());
@@ -92,7 +93,7 @@ async fn main() -> Result<ExitCode> {
         true => (!counts.contains(&0), "the audit finds every kind of violation"),
         // A run in which few objects ever got the finalizer proves nothing.
         false => (
-            counts == [0; 5]
+            counts == [0; 6]
                 && content > 0
                 && findings.objects >= options.objects
                 && findings.cleaned * 3 >= findings.objects,

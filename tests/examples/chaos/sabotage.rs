@@ -22,6 +22,9 @@ pub async fn run(setup: &Setup<'_>, workload: &Workload<'_>) {
     write_rule(scene, outside, json!({"mode": "Retire", "retire": {"confirm": "main"}}));
     scene.has_finalizers("live", &[]).await;
 
+    // Its record of that is lost.
+    std::fs::write(scene.audit_log.as_ref().unwrap(), "").unwrap();
+
     // It takes an outage for success.
     outside.set(Mood::Failing);
     let url = format!("{}/{{{{ object.metadata.uid }}}}", outside.url);

@@ -149,6 +149,7 @@ fn plugin_text(PluginSummary { digest, bytes, description }: &PluginSummary) -> 
         ("Description:", description.description.clone()),
         ("Needs:", if needs.is_empty() { "none stated".to_owned() } else { needs.join("; ") }),
         ("Config:", "-o json prints its schema".to_owned()),
+        ("Inventory:", if description.inventory_schema.is_null() { "none" } else { "yes" }.to_owned()),
         ("Size:", format!("{bytes} bytes")),
         ("Digest:", digest.clone()),
     ];

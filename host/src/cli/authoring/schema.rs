@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::catalog::Listing;
 use crate::cli::bundled::Bundled;
 use crate::cli::files::read_directory;
-use crate::cli::output::{exit_code, inert};
-use crate::rule;
+use crate::cli::output::exit_code;
+use crate::{rule, text};
 
 #[derive(Args)]
 pub struct Options {
@@ -30,27 +30,31 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     };
     let (plugins, faults) = options.bundled.loader()?.plugins(&listing.plugins).await;
     faults.iter().for_each(|fault| eprintln!("error: {fault}"));
-    let configs = plugins.iter().map(|(name, plugin)| (name.as_str(), &plugin.description.config_schema));
-    _ = writeln!(std::io::stdout(), "{}", inert(&format!("{:#}", schema(configs))));
+    let configs = plugins.iter().map(|(name, plugin)| {
+        (name.as_str(), [&plugin.description.config_schema, &plugin.description.inventory_schema])
+    });
+    _ = writeln!(std::io::stdout(), "{}", text::inert_json(&format!("{:#}", schema(configs))));
     Ok(exit_code(faults.is_empty()))
 }
 
-/// The schema of a rule, in which the name of the plugin picks the schema of the config.
-fn schema<'a>(configs: impl Iterator<Item = (&'a str, &'a Value)>) -> Value {
+/// The schema of a rule, in which the name of the plugin picks the schemas of the config and the inventory.
+fn schema<'a>(configs: impl Iterator<Item = (&'a str, [&'a Value; 2])>) -> Value {
     let mut schema = rule::schema().clone();
     schema["title"] = json!("Epilogue rule");
     schema["properties"]["apiVersion"]["const"] = json!("epilogue.dev/v1");
     schema["properties"]["kind"]["const"] = json!("Rule");
     schema["$defs"]["Template"] = json!({"description": "A {{ CEL }} template.", "type": "string", "pattern": r"\{\{"});
     let (mut names, mut choices) = (Vec::new(), Vec::new());
-    for (index, (name, config)) in configs.enumerate() {
+    for (index, (name, [config, inventory])) in configs.enumerate() {
         names.push(name);
-        if config.is_object() {
-            let place = format!("#/$defs/Config{index}");
-            schema["$defs"][format!("Config{index}")] = embed(config, &place);
+        for (part, its) in [("Config", config), ("Inventory", inventory)].into_iter().filter(|(_, its)| its.is_object())
+        {
+            let place = format!("#/$defs/{part}{index}");
+            schema["$defs"][format!("{part}{index}")] = embed(its, &place);
+            let field = json!({part.to_lowercase(): {"$ref": place}});
             choices.push(json!({
                 "if": {"properties": {"plugin": {"const": name}}, "required": ["plugin"]},
-                "then": {"properties": {"config": {"$ref": place}}},
+                "then": {"properties": if part == "Config" { field } else { json!({"resource": {"properties": field}}) }},
             }));
         }
     }
@@ -110,7 +114,7 @@ mod tests {
             "properties": {"port": {"$ref": "#/$defs/Port"}},
             "additionalProperties": false,
         });
-        let validator = jsonschema::validator_for(&schema([("ports", &ports)].into_iter())).unwrap();
+        let validator = jsonschema::validator_for(&schema([("ports", [&ports, &ports])].into_iter())).unwrap();
         let is_valid = |plugin, config| {
             let spec = json!({"match": [{"apiVersion": "v1", "kind": "Pod"}], "plugin": plugin, "config": config});
             validator.is_valid(
@@ -119,6 +123,9 @@ mod tests {
         };
         assert!(is_valid("ports", json!({"port": 80})) && is_valid("ports", json!({"port": "{{ object.spec.port }}"})));
         assert!(!is_valid("ports", json!({"port": "http"})) && !is_valid("ports", json!({"prot": 80})));
+        let spec = json!({"match": [], "plugin": "ports", "resource": {"id": "a", "inventory": {"prot": 80}}});
+        let faults = validator.iter_errors(&json!({"spec": spec})).map(|fault| fault.to_string()).collect::<String>();
+        assert!(faults.contains("prot"), "{faults}");
         assert!(is_valid("another", json!({"prot": 80})));
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
@@ -15,13 +15,14 @@ use crate::cases::{self, Observed, Recording, Scrubber, Transcript};
 use crate::catalog::{Catalog, LoadedRule};
 use crate::cli::bundled::Bundled;
 use crate::cli::connection::{self, Connection, named_object};
-use crate::cli::operating::installation::{Installation, NotInstalled};
+use crate::cli::operating::installation::connect_beside_the_host;
 use crate::cli::output::{Output, exit_code};
 use crate::cluster::{Cluster, Kind, KindName};
+use crate::lifecycle::Forecast;
 use crate::object::Object;
 use crate::outcome::{Cause, Saved};
 use crate::rule::{Fit, Mode, Site};
-use crate::text;
+use crate::{resources, text};
 
 const RECORD_HEADING: &str = "# Recorded by `epilogue try`. Replies to requests that were withheld are made up: correct them.\n\
                               # Secret data and credentials are masked, but read it through before you share it.\n";
@@ -80,6 +81,8 @@ struct Trial {
     rule: String,
     mode: Mode,
     #[serde(flatten)]
+    forecast: Forecast,
+    #[serde(flatten)]
     transcript: Transcript,
 }
 
@@ -93,7 +96,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         faults.iter().for_each(|fault| eprintln!("error: {fault}"));
         return Ok(ExitCode::FAILURE);
     }
-    let cluster = connect(&options.connection).await?;
+    let cluster = connect_beside_the_host(&options.connection).await?;
     let (kind, object) = named_object(&cluster, &options.object, options.namespace.as_deref()).await?;
     let live = Arc::new(Backends::new(cluster.clone(), options.dir.clone()));
     let cause = match options.cause {
@@ -114,12 +117,25 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
             retry_requested: false,
             saved: Saved::default(),
         };
-        let (outcome, _) = attempt.run(effects.clone(), catalog.reserved.clone()).await;
-        let observed = Observed { entries: effects.journal.take(), outcome };
+        let forecast =
+            resources::forecast(&cluster, &cases::rule_for(rule, cause), &target).await.map_err(|why| anyhow!(why))?;
+        let observed = match Observed::diverted(&forecast, rule) {
+            Some(diverted) => diverted,
+            None => {
+                let (outcome, _) = attempt.run(effects.clone(), catalog.reserved.clone()).await;
+                Observed { entries: effects.journal.take(), outcome, let_go: None }
+            }
+        };
+        ensure!(
+            options.record.is_none() || forecast.diversion().is_none(),
+            "rule {} would not run its plugin, so there is nothing to record; run this without --record to see why",
+            rule.name
+        );
         let scrubber = Scrubber::new(&target, &rule.config, &observed, &effects.spared.lock());
         trials.push(Trial {
             rule: rule.name.clone(),
             mode: rule.mode,
+            forecast,
             transcript: Transcript::new(&observed, true, &scrubber),
         });
         if options.record.is_some() {
@@ -148,27 +164,9 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         eprintln!("Recorded in {}.", text::line(file.to_string_lossy()));
         notes.iter().for_each(|note| eprintln!("note: {}", text::line(note)));
     }
-    let went_well = trials.rules.iter().all(|trial| ["done", "wait"].contains(&trial.transcript.outcome));
+    let went_well =
+        trials.rules.iter().all(|trial| ["done", "wait", "shared", "skipped"].contains(&trial.transcript.outcome));
     Ok(exit_code(went_well))
-}
-
-/// Credentials are in the host's namespace. Before there is a host, the context's stands for it.
-async fn connect(connection: &Connection) -> Result<Arc<Cluster>> {
-    let cluster = connection.connect().await?;
-    if connection.host_namespace.is_none() {
-        match Installation::find(&cluster, connection).await {
-            Ok(installation) => return Ok(installation.cluster),
-            Err(error) if error.is::<NotInstalled>() => {}
-            Err(error) => {
-                eprintln!(
-                    "note: taking {} for the host's namespace: {}",
-                    cluster.host_namespace(),
-                    text::line(error.to_string())
-                );
-            }
-        }
-    }
-    Ok(Arc::new(cluster))
 }
 
 /// The rules that would clean up after the object, each with the object in the API version that it names.
@@ -213,12 +211,17 @@ fn trials_text(trials: &Trials) -> String {
         Why::Deleted => "as if it were deleted",
         Why::Retired => "as if the rule were retired",
     };
-    let trial = |Trial { rule, mode, transcript }: &Trial| {
+    let trial = |Trial { rule, mode, forecast, transcript }: &Trial| {
         let idle = match mode {
             Mode::Paused | Mode::Release => format!(" (in mode {mode:?} the host runs no cleanup)"),
             Mode::Active | Mode::Retire => String::new(),
         };
-        format!("Rule {rule} on {}, {supposing}{idle}\n{}\n", text::line(&trials.object), transcript.text())
+        let foreseen: String = forecast
+            .lines()
+            .iter()
+            .map(|(label, text)| format!("  {label:10}{}\n", text::printable(text, 4096)))
+            .collect();
+        format!("Rule {rule} on {}, {supposing}{idle}\n{foreseen}{}\n", text::line(&trials.object), transcript.text())
     };
     trials.rules.iter().map(trial).collect::<String>() + "No write was sent.\n"
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::cli::output::table;
 use crate::ledger::{Applicant, Ledger};
-use crate::lifecycle::{Gate, Hold, Notice, State, Status, Step};
+use crate::lifecycle::{self, Gate, Hold, Notice, State, Status, Step};
 use crate::object::{Object, api_group};
 use crate::rule::Rule;
 use crate::text;
@@ -20,7 +20,7 @@ pub struct Reference {
     kind: String,
     pub namespace: Option<String>,
     name: String,
-    uid: String,
+    pub uid: String,
     pub deleted_at: Option<Timestamp>,
 }
 
@@ -121,7 +121,7 @@ impl Held {
         Some(match hold {
             Some(hold) => Self {
                 state: hold.state().to_string(),
-                reason: hold.reason(rule),
+                reason: lifecycle::with_ignored_skip(hold.reason(rule), object, rule),
                 next_try: None,
                 needs_a_person: hold.state().needs_a_person()
                     || is_failing

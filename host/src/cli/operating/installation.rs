@@ -128,3 +128,22 @@ async fn search(cluster: &Cluster, connection: &Connection) -> Result<String> {
         }
     }
 }
+
+/// Credentials are in the host's namespace. Before there is a host, the context's stands for it.
+pub async fn connect_beside_the_host(connection: &Connection) -> Result<Arc<Cluster>> {
+    let cluster = connection.connect().await?;
+    if connection.host_namespace.is_none() {
+        match Installation::find(&cluster, connection).await {
+            Ok(installation) => return Ok(installation.cluster),
+            Err(error) if error.is::<NotInstalled>() => {}
+            Err(error) => {
+                eprintln!(
+                    "note: taking {} for the host's namespace: {}",
+                    cluster.host_namespace(),
+                    text::line(error.to_string())
+                );
+            }
+        }
+    }
+    Ok(Arc::new(cluster))
+}

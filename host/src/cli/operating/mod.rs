@@ -5,6 +5,7 @@ mod explain;
 mod foreign;
 pub mod installation;
 mod inventory;
+mod leaks;
 mod pause;
 mod plan;
 mod release;
@@ -27,6 +28,8 @@ pub enum Command {
     Explain(explain::Options),
     /// Show what a directory's rules would do to this cluster now
     Plan(plan::Options),
+    /// List the outside resources that no object has; exit 1 if there are any, and 2 if in doubt
+    Leaks(leaks::Options),
     /// Try a held object's cleanup now, or all of a rule's
     Retry(retry::Options),
     /// Stop a rule's cleanups at once, until `resume`
@@ -42,6 +45,7 @@ pub async fn execute(command: Command) -> Result<ExitCode> {
         Command::Status(options) => status::execute(options).await,
         Command::Explain(options) => explain::execute(options).await,
         Command::Plan(options) => plan::execute(options).await,
+        Command::Leaks(options) => leaks::execute(options).await,
         Command::Retry(options) => retry::execute(options).await,
         Command::Pause(options) => pause::execute(options).await,
         Command::Resume(options) => resume::execute(options).await,

@@ -54,6 +54,7 @@ pub fn update(
         stopped,
         obeyed: health.obeyed,
         namespaces: info.site.namespaces.clone(),
+        keeps_audit_log: info.audit_log.is_some(),
         ..HostRecord::default()
     };
     // Without its problems for now, so that these never take a rule's room.
@@ -78,6 +79,7 @@ pub fn update(
     let no_room = host.oversized.iter().map(|rule| format!("rule {rule} is refused: {NO_ROOM}"));
     host.faults = no_room.chain(catalog.faults.iter().map(ToString::to_string)).collect();
     (host.troubles, host.failures) = (health.troubles.into_values().collect(), health.failures);
+    host.scans = health.scans;
     host.missed = health.missed.into_iter().filter(|(rule, _)| ledger.rules.contains_key(rule)).collect();
     for most in PROBLEM_LIMITS {
         host.keep_problems(most);

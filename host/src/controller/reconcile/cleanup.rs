@@ -11,6 +11,7 @@ use super::Reconciler;
 use super::fair_queue::Birth;
 use super::status::StatusReporter;
 use super::trigger::Trigger;
+use crate::audit::Line;
 use crate::catalog::LoadedRule;
 use crate::cluster::{Kind, LetGo};
 use crate::lifecycle::History;
@@ -25,6 +26,10 @@ pub struct Cleanup {
     pub history: History,
     pub status: StatusReporter,
     pub let_go: Option<Box<LetGo>>,
+    /// The audit log's line for a done or a let-go, until it is written.
+    pub decided: Option<Box<Line>>,
+    /// Its line in case someone else takes the finalizer off.
+    pub bypass: Option<Box<Line>>,
     pub retry_mark: Option<String>,
     /// A person has asked for a retry, and no attempt has ended since.
     pub retry_requested: bool,
@@ -56,6 +61,8 @@ impl Cleanup {
             history,
             status,
             let_go: None,
+            decided: None,
+            bypass: None,
             retry_mark,
             retry_requested: false,
             birth,

@@ -4,6 +4,7 @@ mod cleanup;
 mod fair_queue;
 mod limits;
 mod rate_limit;
+mod release;
 mod requeue;
 mod retire_after;
 mod status;
@@ -50,18 +51,23 @@ impl Reconciler {
     }
 
     /// The task ends when the finalizer is off, when the sender is dropped, or when the host drains.
+    /// `has_left_before` says that a list may be showing an object which was released a moment ago.
     pub fn spawn(
         self: &Arc<Self>,
         kind: Arc<Kind>,
         object: &Object,
         loaded: Arc<LoadedRule>,
         trigger: Trigger,
+        has_left_before: bool,
         first_reconcile: Option<TaskTrackerToken>,
     ) -> watch::Sender<Trigger> {
         let target = object.identity();
         let span = tracing::error_span!("cleanup", rule = loaded.rule.name, kind = object.kind(), object = %target, uid = target.uid);
         let (sender, triggers) = watch::channel(trigger);
-        let cleanup = Cleanup::new(self.clone(), kind, object, loaded, triggers);
+        let mut cleanup = Cleanup::new(self.clone(), kind, object, loaded, triggers);
+        if !has_left_before {
+            cleanup.watch_for_bypass(object);
+        }
         self.tasks.spawn(cleanup.run(first_reconcile).instrument(span));
         sender
     }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use tokio::time::Instant;
-use tracing::{Instrument, debug, warn};
+use tracing::Instrument;
 
 use super::cleanup::Cleanup;
 use super::requeue::Requeue;
 use super::retire_after::Verdict;
 use crate::attempt::Attempt;
-use crate::cluster::{ApiError, FinalizerPatch, LetGo, ReleaseError};
+use crate::audit::Decision;
+use crate::controller::owners::Inquiry;
 use crate::ledger::Applicant;
 use crate::lifecycle::{self, Gate, Hold, LetGoReason, State, Step};
 use crate::metrics::METRICS;
@@ -22,10 +23,14 @@ impl Cleanup {
     /// An error is the reason to show.
     pub async fn reconcile(&mut self, runs_plugin: bool) -> Result<Requeue, String> {
         let Some(mut object) = self.read().await? else { return Ok(Requeue::Gone) };
+        self.history.sharing = None;
         let (mut refused, limits) = (None, self.reconciler.limits.of(&self.loaded.rule));
         loop {
             let step = lifecycle::next(&object, &self.loaded.rule, Some(&self.history), Instant::now());
-            let is_pausable = matches!(step, Step::Attempt | Step::LetGo(LetGoReason::Deadline(_)));
+            let is_pausable = matches!(
+                step,
+                Step::Attempt | Step::LetGo(LetGoReason::Deadline(_) | LetGoReason::SkipWhen | LetGoReason::Shared(_))
+            );
             let _acting = if is_pausable { Some(limits.acting.enter().await) } else { None };
             let requeue = match step {
                 // The trigger that says so is on its way.
@@ -37,7 +42,9 @@ impl Cleanup {
                 Step::Attempt => self.attempt(&object).await,
                 Step::Ask(Gate::RetireAfter) => self.ask_retire_after().await,
                 Step::Ask(Gate::Brake) => self.ask_brake(&object).await?,
-                Step::Hold(hold) => Some(self.hold(&hold).await),
+                Step::Ask(Gate::Owners) => self.ask_owners(&object).await?,
+                Step::Hold(hold @ Hold::UnprotectedOwner(_)) => Some(self.hold_and_look_again(&hold, &object).await),
+                Step::Hold(hold) => Some(self.hold(&hold, Some(&object)).await),
                 Step::Wait => Some(self.wait().await),
                 step @ (Step::Release | Step::LetGo(_)) => {
                     let skipped = if let Step::LetGo(reason) = step { Some(reason) } else { None };
@@ -67,53 +74,19 @@ impl Cleanup {
         let object = self.reconciler.context.cluster.read(&self.kind, &self.target).await;
         let object = object.map_err(|error| format!("cannot read the object: {error}"))?;
         let object = object.filter(|object| object.uid() == self.target.uid);
-        Ok(object.inspect(|object| self.status.refresh(object, &self.loaded.rule)).map(Arc::new))
-    }
-
-    /// False if the patch may have lost a race, which `refused` then remembers.
-    async fn release(
-        &mut self,
-        object: &Object,
-        skipped: Option<LetGoReason>,
-        refused: &mut Option<(FinalizerPatch, ApiError)>,
-    ) -> Result<bool, String> {
-        let rule = &self.loaded.rule;
-        let patch = FinalizerPatch::release(object, rule);
-        let failed = |error: ApiError| format!("cannot remove the finalizer: {error}");
-        // If a fresh read leads to the same patch, it was no race.
-        if let Some((_, error)) = refused.take().filter(|(earlier, _)| *earlier == patch) {
-            return Err(failed(error));
-        }
-        let was_recorded = self.has_recorded_let_go();
-        if let Some(why) = skipped.as_ref().filter(|_| !was_recorded) {
-            warn!(%why, "letting go without cleanup");
-            self.let_go = Some(Box::new(LetGo::new(rule.name.clone(), why.to_string())));
-        }
-        let let_go = self.let_go.as_deref_mut().filter(|_| skipped.is_some());
-        let released = self.reconciler.context.cluster.release(&self.kind, &patch, let_go).await;
-        if let Some(why) = skipped.filter(|_| !was_recorded && self.has_recorded_let_go()) {
-            METRICS.let_go(&rule.name, why.label());
-        }
-        match released {
-            Err(ReleaseError::Record(error)) => Err(format!("cannot record the let-go as an Event: {error}")),
-            Err(ReleaseError::Patch(error)) if error.may_be_a_race() => {
-                *refused = Some((patch, error));
-                Ok(false)
-            }
-            Err(ReleaseError::Patch(error)) => Err(failed(error)),
-            Ok(_) => {
-                debug!("released");
-                object.deleted_at().inspect(|time| METRICS.released(&rule.name, *time));
-                self.reconciler.limits.of(rule).count_release();
-                Ok(true)
+        if let Some(object) = &object {
+            self.status.refresh(object, &self.loaded.rule);
+            if self.loaded.rule.finalizers_on(object).next().is_some() {
+                self.watch_for_bypass(object);
             }
         }
+        Ok(object.map(Arc::new))
     }
 
     /// Runs the plugin. `None` if it said done.
     async fn attempt(&mut self, object: &Arc<Object>) -> Option<Requeue> {
         // A skip that was withdrawn has to be recorded again if it comes back.
-        self.let_go = None;
+        (self.let_go, self.decided) = (None, None);
         self.status.clear_setback();
         let (loaded, cause) = (self.loaded.clone(), Cause::of(object));
         let number = self.history.attempts().saturating_add(1);
@@ -150,13 +123,12 @@ impl Cleanup {
         self.history.saved = saved;
         if let Outcome::Done { note } = &outcome {
             self.status.cleaned(note.as_deref());
+            let said = note.as_deref().unwrap_or("the plugin said done");
+            self.decided = self.reconciler.context.audit.line(Decision::Cleaned, object, &loaded, said).map(Box::new);
         }
-        let (state, mut reason) =
+        let (state, reason) =
             self.history.record(&outcome, cause, loaded.rule.retry, Instant::now(), fastrand::u64(..))?;
-        let skip = loaded.rule.skip_annotation();
-        if object.annotation(&skip).is_some() {
-            reason = format!("{skip} is ignored until it gives a reason; {reason}");
-        }
+        let reason = lifecycle::with_ignored_skip(reason, object, &loaded.rule);
         let state = if self.is_overdue() { State::Overdue } else { state };
         self.status.held(state, &reason, &self.history, &loaded).await;
         Some(self.until_due())
@@ -183,17 +155,49 @@ impl Cleanup {
         let answer = self.reconciler.ledger.admit(self.loaded.clone(), Applicant::of(object));
         let Some(Ok(answer)) = self.wait_for(answer).await else { return Ok(Some(Requeue::Again)) };
         if !answer.map_err(|error| format!("the brake cannot count this object: {error}"))? {
-            return Ok(Some(self.hold(&Hold::Braked).await));
+            return Ok(Some(self.hold(&Hold::Braked, Some(object)).await));
         }
         self.history.pass(Gate::Brake);
         Ok(None)
     }
 
-    pub async fn hold(&mut self, hold: &Hold) -> Requeue {
+    /// `None` once the history has the answer.
+    async fn ask_owners(&mut self, target: &Object) -> Result<Option<Requeue>, String> {
+        let (context, loaded, kind) = (self.reconciler.context.clone(), self.loaded.clone(), self.kind.clone());
+        // The attempt stalls, and says why.
+        let Ok(Some(id)) = &loaded.rule.resource_id(target) else {
+            self.history.pass(Gate::Owners);
+            return Ok(None);
+        };
+        let inquiry =
+            Inquiry { cluster: &context.cluster, loaded: &loaded, kind: &kind, target, id, since: self.birth.1 };
+        let Some(sharing) = self.wait_for(Box::pin(context.owners.sharing(inquiry))).await else {
+            return Ok(Some(Requeue::Again));
+        };
+        self.history.sharing =
+            Some(sharing.map_err(|error| format!("cannot look for the resource's other owners: {error}"))?);
+        Ok(None)
+    }
+
+    pub async fn hold(&mut self, hold: &Hold, object: Option<&Object>) -> Requeue {
         self.history.hurry();
-        self.history.stop_clock(Instant::now());
-        self.status.held(hold.state(), &hold.reason(&self.loaded.rule), &self.history, &self.loaded).await;
+        self.tell_of(hold, object).await;
         Requeue::At(None)
+    }
+
+    /// For a hold whose end no trigger will announce.
+    async fn hold_and_look_again(&mut self, hold: &Hold, object: &Object) -> Requeue {
+        self.history.set_back(self.loaded.rule.retry, Instant::now(), fastrand::u64(..));
+        self.tell_of(hold, Some(object)).await;
+        Requeue::Repeat { due: self.history.due(), deadline: None }
+    }
+
+    async fn tell_of(&mut self, hold: &Hold, object: Option<&Object>) {
+        self.history.stop_clock(Instant::now());
+        let (rule, reason) = (&self.loaded.rule, hold.reason(&self.loaded.rule));
+        let reason =
+            object.into_iter().fold(reason, |reason, object| lifecycle::with_ignored_skip(reason, object, rule));
+        self.status.held(hold.state(), &reason, &self.history, &self.loaded).await;
     }
 
     async fn wait(&mut self) -> Requeue {

@@ -8,7 +8,6 @@ use futures::FutureExt;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
-use tracing::warn;
 
 use super::cleanup::Cleanup;
 use super::rate_limit::RatePermit;
@@ -68,9 +67,7 @@ impl Cleanup {
         if self.reconciler.context.draining.is_cancelled() {
             return;
         }
-        if !self.is_over() {
-            warn!("cleanup did not finish: someone else removed the object or its finalizer, or the rules changed");
-        }
+        Box::pin(self.record_other_end()).await;
         Box::pin(self.status.withdraw(&self.reconciler.limits.express)).await;
     }
 
@@ -95,7 +92,7 @@ impl Cleanup {
         }
         if trigger.step == Step::Hold(Hold::PutBack) {
             let Some(_permit) = self.queue(false).await else { return Requeue::Again };
-            return Box::pin(self.hold(&Hold::PutBack)).await;
+            return Box::pin(self.hold(&Hold::PutBack, None)).await;
         }
         let is_newly_behind =
             matches!(trigger.step, Step::Hold(Hold::After { .. } | Hold::Loading)) && self.status.current().is_none();

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use crate::document::Problem;
 use crate::outcome::{Outcome, Saved};
 use crate::rule::{Limits, Size};
+use crate::sandbox::InventoryPage;
 use crate::sandbox::{AttemptContext, CpuShare, Exports, Plugin};
 
 pub const DONE: Outcome = Outcome::Done { note: None };
@@ -67,6 +68,16 @@ impl Drop for Running<'_> {
 
 #[async_trait::async_trait]
 impl Exports for ScriptedPlugin {
+    async fn inventory_page(
+        &self,
+        _: AttemptContext,
+        _: &str,
+        _: Limits,
+        _: &CpuShare,
+    ) -> Result<InventoryPage, String> {
+        Err("it has no inventory".to_owned())
+    }
+
     async fn check(&self, _: &Value, _: Size) -> Result<Vec<Problem>, Problem> {
         Ok(Vec::new())
     }

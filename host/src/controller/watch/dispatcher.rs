@@ -2,26 +2,26 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::Instant;
-use tracing::warn;
 
 use super::WatchContext;
 use super::finalizer_queue::{FinalizerQueue, Urgency};
+use super::needs::Needs;
+use super::notices::Notices;
 use super::startup::StartupGate;
+use crate::audit::{Decision, Line};
 use crate::catalog::{LoadedRule, Revision};
-use crate::cluster::{Event, FinalizerPatch, Kind};
+use crate::cluster::{FinalizerPatch, Kind};
 use crate::controller::failures::{Failing, Incident};
+use crate::controller::owners::View;
 use crate::controller::reconcile::Trigger;
-use crate::controller::secrets::needs::SecretNeed;
 use crate::ledger::FailureCause;
-use crate::lifecycle::{self, Hold, Notice, Step};
+use crate::lifecycle::{self, Hold, LetGoReason, Notice, Step};
 use crate::metrics::{Counted, Tally};
 use crate::object::Object;
-use crate::rule::{Mode, Rule, Standing};
-use crate::throttle::Throttle;
+use crate::rule::{Fit, Mode, Rule, Standing};
 
 const PUT_BACK: Step = Step::Hold(Hold::PutBack);
 
@@ -35,16 +35,15 @@ pub struct Dispatcher {
     is_listing: bool,
     startup_gate: StartupGate,
     finalizers: FinalizerQueue,
-    /// Some notices hold for every object at once, as when a `when` has a mistake in it.
-    complaints: Throttle,
+    notices: Notices,
+    owners: Arc<View>,
 }
 
 #[derive(Default)]
 struct Tracked {
     seen_in_list: u64,
     slots: Vec<Slot>,
-    /// The Secrets that it logs in with, or else that a name cannot be made out.
-    secrets: Vec<Result<SecretNeed, Failing>>,
+    needs: Needs,
 }
 
 /// One rule's work on one object.
@@ -72,11 +71,17 @@ enum Work {
 }
 
 impl Dispatcher {
-    pub fn new(context: Arc<WatchContext>, kind: Arc<Kind>, rules: Vec<Arc<LoadedRule>>) -> Self {
-        let complaints = Throttle::new(20, Duration::from_secs(10), Instant::now());
+    pub fn new(
+        context: Arc<WatchContext>,
+        kind: Arc<Kind>,
+        namespace: Option<&str>,
+        rules: Vec<Arc<LoadedRule>>,
+    ) -> Self {
+        let notices = Notices::new(context.controller.clone(), kind.clone());
+        let owners = context.controller.owners.new_view(&kind, namespace);
         let finalizers = FinalizerQueue::new(context.controller.clone(), context.adds.clone(), kind.clone());
         let (objects, startup_gate) = (HashMap::new(), StartupGate::Listing);
-        Self { context, kind, rules, objects, lists: 0, is_listing: true, startup_gate, finalizers, complaints }
+        Self { context, kind, rules, objects, lists: 0, is_listing: true, startup_gate, finalizers, notices, owners }
     }
 
     /// Cancel-safe. It has to be polled for finalizers to be added.
@@ -95,6 +100,7 @@ impl Dispatcher {
         self.rules = rules;
         if !selects_alike {
             self.finalizers.clear();
+            self.owners.set_whole_for(&[]);
         }
         for slot in self.objects.values_mut().flat_map(|tracked| &mut tracked.slots) {
             let successor = self.rules.iter().find(|loaded| continues(&loaded.rule, &slot.loaded.rule));
@@ -118,13 +124,14 @@ impl Dispatcher {
         }
         self.is_listing = true;
         self.finalizers = FinalizerQueue::new(self.context.controller.clone(), self.context.adds.clone(), kind.clone());
-        self.kind = kind;
+        (self.kind, self.notices.kind) = (kind.clone(), kind);
         self.begin_resync();
     }
 
     /// Every object is about to be seen again. Pending patches go on meanwhile.
     pub fn begin_resync(&mut self) {
         self.lists += 1;
+        self.owners.set_whole_for(&[]);
         // A cleanup that has ended may be needed again, as after a restore of etcd.
         for slot in self.objects.values_mut().flat_map(|tracked| &mut tracked.slots) {
             if matches!(&slot.work, Work::Cleanup { triggers, .. } if triggers.is_closed()) {
@@ -142,14 +149,20 @@ impl Dispatcher {
         self.stop_listing();
         self.objects.retain(|_, tracked| tracked.seen_in_list == self.lists);
         self.objects.shrink_to_fit();
+        self.owners.set_whole_for(&self.rules);
     }
 
     pub fn forget(&mut self, object: &Object) {
         self.objects.remove(object.uid());
+        for loaded in self.rules.iter().filter(|loaded| loaded.rule.resource.is_some()) {
+            self.owners.saw_release(object.uid(), &loaded.rule.name);
+        }
         // A deletion that read the object just before the finalizer was added removes it all the same.
         for loaded in self.rules.clone().iter().filter(|loaded| loaded.rule.is_adding() && !object.is_deleting()) {
             if loaded.rule.holds(object) {
-                self.report(&Notice::Missed, &loaded.rule, object);
+                self.notices.report(&Notice::Missed, loaded, object);
+            } else if self.context.controller.audit.is_on() && loaded.rule.fit(object) == Fit::Selected {
+                self.notices.record_missed("it was deleted before it had the finalizer", loaded, object);
             }
         }
         self.finalizers.forget(object.uid());
@@ -159,11 +172,16 @@ impl Dispatcher {
         let rules = self.rules.clone();
         let steps =
             lifecycle::steps(object, &rules.iter().map(|loaded| &loaded.rule).collect::<Vec<_>>(), Instant::now());
-        let Tracked { slots: mut before, secrets, .. } = self.objects.remove(object.uid()).unwrap_or_default();
-        let secrets = self.note_secrets(secrets, &steps, object);
+        let Tracked { slots: mut before, mut needs, .. } = self.objects.remove(object.uid()).unwrap_or_default();
+        needs.note_secrets(&self.context.controller, &rules, &steps, object);
+        needs.note_ids(&self.owners, &self.notices, &rules, object);
+        let let_gos = self.let_gos(&steps, object);
         let (mut slots, mut add, mut remove) = (Vec::new(), Vec::new(), Vec::new());
         for (loaded, step) in rules.into_iter().zip(steps) {
             let rule = &loaded.rule;
+            if rule.resource.is_some() && object.is_deleting() && rule.finalizers_on(object).next().is_none() {
+                self.owners.saw_release(object.uid(), &rule.name);
+            }
             // A narrowed rule and its orphan rule pass the slot to whichever has the object.
             let is_concerned = step != Step::Nothing
                 || (rule.standing != Standing::Orphaned && rule.matches.iter().any(|entry| entry.is_around(object)));
@@ -181,9 +199,14 @@ impl Dispatcher {
             slots.extend(work.map(|work| Slot { loaded, work, _orphan, undecided }));
         }
         let patch = (!add.is_empty() || !remove.is_empty()).then(|| FinalizerPatch::edit(object, add, remove));
-        self.finalizers.want(object.uid(), patch, if self.is_listing { Urgency::Backlog } else { Urgency::News });
-        if !slots.is_empty() || !secrets.is_empty() {
-            self.objects.insert(object.uid().to_owned(), Tracked { seen_in_list: self.lists, slots, secrets });
+        self.finalizers.want(
+            object.uid(),
+            patch,
+            let_gos,
+            if self.is_listing { Urgency::Backlog } else { Urgency::News },
+        );
+        if !slots.is_empty() || !needs.is_empty() {
+            self.objects.insert(object.uid().to_owned(), Tracked { seen_in_list: self.lists, slots, needs });
         }
     }
 
@@ -212,7 +235,7 @@ impl Dispatcher {
             });
         let earlier = earlier.map(|slot| slot.work);
         if is_put_back && matches!(earlier, Some(Work::Removed { put_back: false })) {
-            self.tell(
+            self.notices.tell(
                 "FinalizerPutBack",
                 "someone put the finalizer back; it stays until the object is deleted",
                 rule,
@@ -239,13 +262,14 @@ impl Dispatcher {
                         give(&triggers, trigger);
                         triggers
                     }
-                    _ => {
+                    earlier => {
                         let first_reconcile = self.startup_gate.token(&self.context.startup);
                         self.context.reconciler.spawn(
                             self.kind.clone(),
                             object,
                             loaded.clone(),
                             trigger,
+                            matches!(earlier, Some(Work::Removed { .. })),
                             first_reconcile,
                         )
                     }
@@ -260,37 +284,11 @@ impl Dispatcher {
             ) if object.is_deleting() || (same_mode && names_are_gone) => Some(Work::Removed { put_back: false }),
             (Some(Work::Told(told)), Step::Report(notice)) if told == *notice => Some(Work::Told(told)),
             (_, Step::Report(notice)) => {
-                self.report(notice, rule, object);
+                self.notices.report(notice, loaded, object);
                 Some(Work::Told(notice.clone()))
             }
             _ => None,
         }
-    }
-
-    fn note_secrets(
-        &self,
-        earlier: Vec<Result<SecretNeed, Failing>>,
-        steps: &[Step],
-        object: &Object,
-    ) -> Vec<Result<SecretNeed, Failing>> {
-        // The earlier needs last until the new ones count, so that no Secret looks unused in between.
-        let (_needs, mut failing): (Vec<_>, Vec<_>) = earlier.into_iter().partition(Result::is_ok);
-        let (controller, mut secrets) = (&self.context.controller, Vec::new());
-        for (rule, step) in self.rules.iter().map(|loaded| &loaded.rule).zip(steps) {
-            if rule.grants.target_secrets().is_empty() || !(*step == Step::Protect || rule.holds(object)) {
-                continue;
-            }
-            secrets.extend(rule.secrets_for(object).map(|secret| {
-                let need = secret.map(|secret| controller.secret_needs.add(&rule.name, secret, !object.is_deleting()));
-                need.map_err(|error| {
-                    let (cause, target) = (FailureCause::Credential, &object.identity());
-                    let incident =
-                        Incident { rule: &rule.name, cause, kind: object.kind(), target, error: &error, status: None };
-                    controller.failures.note(failing.pop().and_then(Result::err), &incident)
-                })
-            }));
-        }
-        secrets
     }
 
     fn note_undecided(&self, earlier: Option<Failing>, rule: &Rule, step: &Step, object: &Object) -> Option<Failing> {
@@ -301,25 +299,17 @@ impl Dispatcher {
         Some(self.context.controller.failures.note(earlier, &incident))
     }
 
-    fn report(&mut self, notice: &Notice, rule: &Rule, object: &Object) {
-        let reason = match notice {
-            Notice::Missed => {
-                self.context.controller.failures.note_missed(&rule.name);
-                "CleanupMissed"
-            }
-            Notice::NotOurs => "NotMatched",
-            _ if !self.complaints.admits(Instant::now()) => return,
-            Notice::Undecided(_) => "MatchFailed",
-            Notice::Orphaned => "Orphaned",
+    /// The audit log's lines for the rules that let a live object go.
+    fn let_gos(&self, steps: &[Step], object: &Object) -> Vec<Line> {
+        let leaving = self.rules.iter().zip(steps).filter(|(_, step)| **step == Step::Unprotect);
+        let line = |(loaded, _): (&Arc<LoadedRule>, _)| {
+            let (cause, why) = match loaded.rule.mode {
+                Mode::Release => (LetGoReason::Mode.label(), LetGoReason::Mode.to_string()),
+                _ => ("unmatched", "it no longer matches, and the rule has onUnmatch: Release".to_owned()),
+            };
+            Some(self.context.controller.audit.line(Decision::LetGo, object, loaded, &why)?.because(cause))
         };
-        self.tell(reason, &notice.message(rule), rule, object);
-    }
-
-    fn tell(&self, reason: &'static str, message: &str, rule: &Rule, object: &Object) {
-        let target = object.identity();
-        warn!(rule = rule.name, kind = object.kind(), object = %target, "{message}");
-        let note = format!("rule {}: {message}", rule.name);
-        self.context.controller.events.record(Event { kind: self.kind.clone(), target, warning: true, reason, note });
+        leaving.filter_map(line).collect()
     }
 }
 

@@ -8,13 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::OptionFuture;
+use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::time::{DelayQueue, delay_queue};
 use tracing::{debug, warn};
 
+use crate::audit::Line;
 use crate::catalog::Revision;
-use crate::cluster::{ApiError, Edits, Event, FinalizerPatch, Kind};
+use crate::cluster::{Edits, Event, FinalizerPatch, Kind, ReleaseError};
 use crate::controller::context::ControllerContext;
 use crate::controller::failures::{Failing, Incident};
 use crate::controller::in_flight::InFlight;
@@ -37,7 +40,7 @@ pub struct FinalizerQueue {
     delayed: DelayQueue<Arc<str>>,
     edits: Edits,
     /// With no result, the patch was not sent.
-    sending: JoinSet<(FinalizerPatch, Option<Result<(), ApiError>>)>,
+    sending: JoinSet<(FinalizerPatch, Option<Result<(), ReleaseError>>)>,
     complaints: Throttle,
 }
 
@@ -55,6 +58,13 @@ struct Pending {
     phase: Phase,
     /// One for each rule that the patch serves.
     failing: Vec<Failing>,
+    let_gos: Option<Arc<LetGos>>,
+}
+
+/// The audit log's lines that have to come before a patch. They are written once, however often that is tried.
+struct LetGos {
+    lines: Vec<Line>,
+    written: OnceCell<()>,
 }
 
 #[derive(PartialEq)]
@@ -80,17 +90,27 @@ impl FinalizerQueue {
     }
 
     /// Says what an object needs now, in place of whatever it needed before.
-    pub fn want(&mut self, uid: &str, patch: Option<FinalizerPatch>, urgency: Urgency) {
+    pub fn want(&mut self, uid: &str, patch: Option<FinalizerPatch>, let_gos: Vec<Line>, urgency: Urgency) {
+        let let_gos = (!let_gos.is_empty()).then(|| Arc::new(LetGos { lines: let_gos, written: OnceCell::new() }));
         match (self.pending.get_mut(uid), patch.map(|patch| self.edits.share(patch))) {
             (Some(pending), Some(patch)) if pending.patch == patch => {}
-            (Some(pending), Some(patch)) if pending.phase == Phase::Queued => pending.patch = patch,
+            (Some(pending), Some(patch)) if pending.phase == Phase::Queued => {
+                (pending.patch, pending.let_gos) = (patch, let_gos)
+            }
             (_, patch) => {
                 self.remove(uid);
                 if let Some(patch) = patch {
                     let uid = Arc::<str>::from(uid);
                     self.pending.insert(
                         uid.clone(),
-                        Box::new(Pending { patch, failures: 0, urgency, phase: Phase::Queued, failing: Vec::new() }),
+                        Box::new(Pending {
+                            patch,
+                            failures: 0,
+                            urgency,
+                            phase: Phase::Queued,
+                            failing: Vec::new(),
+                            let_gos,
+                        }),
                     );
                     self.queues[urgency as usize].push_back(uid);
                 }
@@ -144,18 +164,23 @@ impl FinalizerQueue {
             };
             pending.phase = Phase::Sending;
             let (context, kind, patch) = (self.context.clone(), self.kind.clone(), pending.patch.clone());
-            let adds = self.adds.clone();
+            let (adds, let_gos) = (self.adds.clone(), pending.let_gos.clone());
             self.sending.spawn(crate::task::vital("finalizer patch", async move {
                 let _adding = adds.enter().await;
                 let is_current = context.rule_sets.borrow().revision == revision;
-                let result =
-                    if is_current { Some(context.cluster.patch_finalizers(&kind, &patch).await) } else { None };
+                let send = async {
+                    if let Some(LetGos { lines, written }) = let_gos.as_deref() {
+                        written.get_or_try_init(|| context.audit.write(lines)).await.map_err(ReleaseError::Audit)?;
+                    }
+                    context.cluster.patch_finalizers(&kind, &patch).await.map_err(ReleaseError::Patch)
+                };
+                let result = OptionFuture::from(is_current.then_some(send)).await;
                 (patch, result)
             }));
         }
     }
 
-    fn finish(&mut self, patch: &FinalizerPatch, result: Option<Result<(), ApiError>>) {
+    fn finish(&mut self, patch: &FinalizerPatch, result: Option<Result<(), ReleaseError>>) {
         let uid = patch.target.uid.as_str();
         let is_current = |pending: &&mut Box<Pending>| pending.phase == Phase::Sending && pending.patch == *patch;
         let Some(pending) = self.pending.get_mut(uid).filter(is_current) else { return };
@@ -168,7 +193,7 @@ impl FinalizerQueue {
                 debug!(kind = self.kind.name.kind, object = %patch.target, "updated the finalizers");
                 self.remove(uid);
             }
-            Some(Err(error)) if error.is_gone() => self.forget(uid),
+            Some(Err(ReleaseError::Patch(error))) if error.is_gone() => self.forget(uid),
             Some(Err(error)) => {
                 let delay = back_off(RETRY, pending.failures, fastrand::u64(..));
                 pending.phase = Phase::Delayed(self.delayed.insert(uid.into(), delay));
@@ -199,14 +224,15 @@ impl FinalizerQueue {
                     pending.failing.push(self.context.failures.note(earlier.next(), &incident));
                 }
                 // A lost race is news only if no newer version follows it.
-                if pending.failures > u32::from(error.may_be_a_race()) && self.complaints.admits(Instant::now()) {
+                let may_be_a_race = matches!(&error, ReleaseError::Patch(error) if error.may_be_a_race());
+                if pending.failures > u32::from(may_be_a_race) && self.complaints.admits(Instant::now()) {
                     self.complain(patch, &error);
                 }
             }
         }
     }
 
-    fn complain(&self, patch: &FinalizerPatch, error: &ApiError) {
+    fn complain(&self, patch: &FinalizerPatch, error: &ReleaseError) {
         warn!(kind = self.kind.name.kind, object = %patch.target, %error, "cannot update the finalizers; trying again");
         let note = format!("cannot update the finalizers: {error}");
         let event = Event {

@@ -103,7 +103,9 @@ impl KindWatcher {
         if !selects_alike {
             let only_metadata = (self.rules.iter())
                 .all(|loaded| self.entries(loaded).all(|(_, entry)| loaded.rule.reads_only_metadata(entry)));
-            let has_when = self.rules.iter().any(|loaded| self.entries(loaded).any(|(_, entry)| entry.has_when()));
+            let has_when = self.rules.iter().any(|loaded| {
+                loaded.rule.skip_when.is_some() || self.entries(loaded).any(|(_, entry)| entry.has_when())
+            });
             let depth = if only_metadata { Depth::Metadata } else { Depth::Full };
             let query = Query { is_lean: only_metadata && !has_when, ..Query::new(self.namespace.as_deref(), depth) };
             self.watch = Some(Watch::start(
@@ -127,7 +129,9 @@ impl KindWatcher {
             (Change::Listing(kind), _) if !kind.namespaced && !self.takes_cluster_scoped => self.rest(),
             (Change::Listing(kind), _) => {
                 self.check_scope(&kind);
-                let new_dispatcher = || Dispatcher::new(self.context.clone(), kind.clone(), self.rules.clone());
+                let new_dispatcher = || {
+                    Dispatcher::new(self.context.clone(), kind.clone(), self.namespace.as_deref(), self.rules.clone())
+                };
                 self.dispatcher.get_or_insert_with(new_dispatcher).begin_list(kind);
             }
             (Change::Seen(object), Some(dispatcher)) => dispatcher.see(&object),

@@ -3,6 +3,8 @@
 mod dispatcher;
 mod finalizer_queue;
 mod kind;
+mod needs;
+mod notices;
 mod startup;
 
 use std::sync::Arc;

@@ -3,12 +3,12 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::expression::{Expression, Scope};
+use super::expression::{Expression, Scope, TARGET};
 use super::template::{MAX_EXPRESSIONS, Template, check_size};
 use crate::document::{Problem, child};
 
-/// A template that names any but the first waits until the plugin supplies the value.
-const VARIABLES: [&str; 3] = ["object", "item", "captured"];
+/// A template that names either of the last two waits until the plugin supplies the value.
+const VARIABLES: [&str; 4] = ["object", "resource", "item", "captured"];
 
 /// What a plugin's schema says of a field, under the keyword `x-epilogue`.
 #[derive(Default, Deserialize)]
@@ -96,12 +96,19 @@ impl ConfigTemplate {
         if self.expressions.len() == MAX_EXPRESSIONS {
             return Err(format!("over the limit of {MAX_EXPRESSIONS} expressions"));
         }
-        let variables: Vec<_> = ["object"].into_iter().chain(variables.iter().map(String::as_str)).collect();
+        let variables: Vec<_> = TARGET.into_iter().chain(variables.iter().map(String::as_str)).collect();
         let expression = Expression::parse_over(text, &variables)?;
         // A condition that is never true would find nothing to clean up.
         expression.mistake_in_a_condition().map_or(Ok(()), |mistake| Err(mistake.to_owned()))?;
         self.expressions.push((pointer.to_owned(), expression));
         Ok(())
+    }
+
+    /// The JSON pointer of a template or an expression that names the variable.
+    pub fn first_to_name(&self, variable: &str) -> Option<&str> {
+        let templates = self.templates.iter().chain(&self.late).filter(|(_, template)| template.names(variable));
+        let expressions = self.expressions.iter().filter(|(_, expression)| expression.names(variable));
+        templates.map(|(at, _)| at.as_str()).chain(expressions.map(|(at, _)| at.as_str())).next()
     }
 
     pub fn has_templates(&self) -> bool {

@@ -58,6 +58,7 @@ pub type Variables = serde_json::Map<String, Value>;
 /// An object, converted for CEL at most once however many expressions read it.
 pub struct Scope<'a> {
     pub object: &'a Object,
+    resource_id: Option<&'a str>,
     variables: Option<&'a Variables>,
     head: OnceCell<cel::Value>,
     whole: OnceCell<cel::Value>,
@@ -65,11 +66,15 @@ pub struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(object: &'a Object) -> Self {
-        Self { object, variables: None, head: OnceCell::new(), whole: OnceCell::new() }
+        Self { object, resource_id: None, variables: None, head: OnceCell::new(), whole: OnceCell::new() }
     }
 
     pub fn with(self, variables: &'a Variables) -> Self {
         Self { variables: Some(variables), ..self }
+    }
+
+    pub fn for_resource(self, resource_id: Option<&'a str>) -> Self {
+        Self { resource_id, ..self }
     }
 
     fn value(&self, only_metadata: bool) -> cel::Value {
@@ -81,12 +86,22 @@ impl<'a> Scope<'a> {
     }
 }
 
+/// The variables that describe an attempt's target.
+pub(super) const TARGET: [&str; 2] = ["object", "resource"];
+
 /// The fields that a metadata watch delivers.
 const HEAD: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 impl Expression {
     pub fn parse(source: &str) -> Result<Self, String> {
         Self::parse_over(source, &["object"])
+    }
+
+    pub fn parse_condition(source: &str) -> Result<Self, String> {
+        if source.trim_start().starts_with("{{") {
+            return Err("write the condition without {{ }}".to_owned());
+        }
+        Self::parse(source)
     }
 
     /// Refuses any variable but these.
@@ -137,9 +152,13 @@ impl Expression {
         self.reads_only_metadata
     }
 
-    /// The variables other than `object` that it names.
+    /// The variables that it names, and that the host does not know by itself.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
-        self.named.iter().map(String::as_str).filter(|name| *name != "object")
+        self.named.iter().map(String::as_str).filter(|name| !TARGET.contains(name))
+    }
+
+    pub(super) fn names(&self, variable: &str) -> bool {
+        self.named.contains(variable)
     }
 
     /// Why a rule should not load with it. It still parses, because a ledger may hold it.
@@ -161,10 +180,20 @@ impl Expression {
         }
     }
 
+    /// The value of a condition.
+    pub fn decide(&self, object: &Object) -> Result<bool, String> {
+        let value = self.evaluate(&Scope::new(object)).map_err(|error| format!("`{self}` failed: {error}"))?;
+        value.as_bool().ok_or_else(|| format!("`{self}` is neither true nor false"))
+    }
+
     fn interpret(&self, scope: &Scope<'_>) -> Result<Value, String> {
         let mut context = Context::with_env(ENV.clone());
         if self.named.contains("object") {
             context.add_variable_from_value("object", scope.value(self.reads_only_metadata));
+        }
+        if self.names("resource") {
+            let id = Value::from(scope.resource_id.ok_or("there is no `resource` here")?);
+            context.add_variable_from_value("resource", to_cel_map([("id", &id)].into_iter()));
         }
         for name in self.variables() {
             let value =

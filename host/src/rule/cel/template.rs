@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::escape::{Escape, is_url};
-use super::expression::{Expression, Scope};
+use super::expression::{Expression, Scope, TARGET};
 
 pub(super) const MAX_EXPRESSIONS: usize = 256;
 const MAX_EXPANDED_BYTES: usize = 4 << 20;
@@ -25,6 +25,11 @@ struct Slot {
 
 impl Template {
     pub fn parse(text: &str) -> Result<Self, String> {
+        Self::parse_within(text, &TARGET, &mut { MAX_EXPRESSIONS })
+    }
+
+    /// For one that is expanded where the resource's id is not known.
+    pub fn parse_on_object(text: &str) -> Result<Self, String> {
         Self::parse_within(text, &["object"], &mut { MAX_EXPRESSIONS })
     }
 
@@ -56,7 +61,11 @@ impl Template {
         self.slots.iter().all(|slot| slot.expression.reads_only_metadata())
     }
 
-    /// The variables other than `object` that it names.
+    pub(super) fn names(&self, variable: &str) -> bool {
+        self.slots.iter().any(|slot| slot.expression.names(variable))
+    }
+
+    /// The variables that it names, and that the host does not know by itself.
     pub(super) fn variables(&self) -> impl Iterator<Item = &str> {
         self.slots.iter().flat_map(|slot| slot.expression.variables())
     }
@@ -71,7 +80,7 @@ impl Template {
         let sample = self.sample("0");
         let single_braces = sample.split('{').skip(1).any(|inside| {
             let inside = inside.trim_start();
-            inside.starts_with("object.")
+            (inside.starts_with("object.") || inside.starts_with("resource.id}"))
                 || (is_url(&sample) && ["item.", "captured."].iter().any(|start| inside.starts_with(start)))
         });
         let dollar = is_url(&sample) && self.slots.iter().any(|slot| slot.before.ends_with('$'));

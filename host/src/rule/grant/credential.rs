@@ -109,7 +109,7 @@ impl Source {
 
 impl SecretName {
     fn parse(source: String) -> Result<Self, String> {
-        let template = Template::parse(&source)?;
+        let template = Template::parse_on_object(&source)?;
         if !names::is_dns_subdomain(&template.sample("a")) {
             return Err("targetSecretKeyRef needs a Secret's name under `name`, with no namespace".to_owned());
         }

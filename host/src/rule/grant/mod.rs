@@ -28,6 +28,7 @@ pub use tls::Tls;
 
 use super::{Scope, spec};
 use crate::document::Problem;
+use crate::object::Object;
 use crate::text;
 use url_scope::UrlScope;
 
@@ -51,7 +52,11 @@ pub struct Permits {
     sql: Vec<SqlPermit>,
     tcp: Vec<(SocketAddress, Arc<TcpGrant>)>,
     own_namespace: Option<String>,
+    is_for_inventory: bool,
 }
+
+const ONLY_READS: &str =
+    "an inventory may use only Kubernetes reads, and grants that have `readOnly: true` and do not depend on an object";
 
 impl Grants {
     pub(super) fn build(allow: spec::Allow) -> Result<Self, Problem> {
@@ -82,7 +87,28 @@ impl Grants {
             sql: each("/sql", &self.sql, |grant| grant.expand(scope))?,
             tcp: each("/tcp", &self.tcp, |grant| Ok((grant.address(scope)?, grant.clone())))?,
             own_namespace: scope.object.namespace().map(str::to_owned),
+            is_for_inventory: false,
         })
+    }
+
+    /// The grants that only read, and that need no object.
+    pub fn for_inventory(&self) -> Permits {
+        let nothing = Object::new(serde_json::Value::Null);
+        let scope = &Scope::new(&nothing);
+        let http = self.http.iter().filter(|grant| grant.read_only);
+        let tcp = self.tcp.iter().filter(|grant| grant.read_only);
+        Permits {
+            http: http.filter_map(|grant| Some((grant.scope(scope).ok()?, grant.clone()))).collect(),
+            kubernetes: self
+                .kubernetes
+                .iter()
+                .filter_map(|grant| Some((grant.namespaces(scope).ok()?, grant.clone())))
+                .collect(),
+            sql: self.sql.iter().filter(|grant| grant.read_only).filter_map(|grant| grant.expand(scope).ok()).collect(),
+            tcp: tcp.filter_map(|grant| Some((grant.address(scope).ok()?, grant.clone()))).collect(),
+            own_namespace: None,
+            is_for_inventory: true,
+        }
     }
 
     pub fn has_http(&self) -> bool {
@@ -137,27 +163,37 @@ impl Grants {
 }
 
 impl Permits {
+    /// `denial` ends in the grant that would allow the call.
+    fn deny(&self, denial: String) -> String {
+        match denial.strip_suffix('}').filter(|_| self.is_for_inventory) {
+            Some(unclosed) => format!("{ONLY_READS}, so {unclosed}, readOnly: true}}"),
+            None => denial,
+        }
+    }
+
     /// The narrowest grant for a request, or else what to add to the rule.
     pub fn http(&self, method: &::http::Method, url: &url::Url) -> Result<&Arc<HttpGrant>, String> {
         let covering = self.http.iter().filter(|(scope, grant)| grant.methods.contains(method) && scope.covers(url));
         // Reversed, so that the first of equals wins.
         covering.rev().max_by_key(|(scope, _)| scope.narrowness()).map(|(_, grant)| grant).ok_or_else(|| {
             let address = &url[..url::Position::AfterPath];
-            format!("the rule does not allow {method} {address}; to allow it, add this, or a shorter prefix, under allow.http: - {{url: \"{address}\", methods: [{method}]}}")
+            self.deny(format!("the rule does not allow {method} {address}; to allow it, add this, or a shorter prefix, under allow.http: - {{url: \"{address}\", methods: [{method}]}}"))
         })
     }
 
     /// The connection of this name, or else what to add to the rule.
     pub fn sql(&self, name: &str) -> Result<&SqlPermit, String> {
         let found = self.sql.iter().find(|permit| permit.grant.name == name);
-        found.ok_or_else(|| missing_connection(name, self.sql.iter().map(|permit| permit.grant.name.as_str())))
+        found.ok_or_else(|| {
+            self.deny(missing_connection(name, self.sql.iter().map(|permit| permit.grant.name.as_str())))
+        })
     }
 
     /// The narrowest grant for a server, or else what to add to the rule.
     pub fn tcp(&self, address: &SocketAddress) -> Result<&Arc<TcpGrant>, String> {
         let covering = self.tcp.iter().filter(|(granted, _)| granted.covers(address));
         covering.min_by_key(|(granted, _)| granted.has_wildcard()).map(|(_, grant)| grant).ok_or_else(|| {
-            format!("the rule does not allow a connection to {address}; to allow it, add under allow.tcp: - {{address: \"{address}\"}}")
+            self.deny(format!("the rule does not allow a connection to {address}; to allow it, add under allow.tcp: - {{address: \"{address}\"}}"))
         })
     }
 
@@ -167,6 +203,9 @@ impl Permits {
 
     /// Whether some grant covers a call, or else what to add to the rule.
     pub fn kubernetes(&self, access: &Access<'_>) -> Result<(), String> {
+        if self.is_for_inventory && !["get", "list"].contains(&access.verb) {
+            return Err(ONLY_READS.to_owned());
+        }
         if self.kubernetes.iter().any(|(namespaces, grant)| grant.covers(access, namespaces)) {
             return Ok(());
         }
@@ -209,7 +248,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::Object;
     use crate::rule::for_test;
 
     fn permits(allow: &str, value: &str) -> Result<Permits, Problem> {
@@ -273,6 +311,21 @@ mod tests {
         assert!(mended(nothing.sql("main").err().unwrap(), "sql").sql("main").is_ok());
         let address = SocketAddress::parse("[::1]:6379").unwrap();
         assert!(mended(nothing.tcp(&address).unwrap_err(), "tcp").tcp(&address).is_ok());
+    }
+
+    #[test]
+    fn an_inventory_has_only_the_grants_that_read() {
+        let allow = "{http: [{url: 'https://h/r', methods: [GET], readOnly: true}, {url: 'https://h/w', methods: [GET]}, \
+                     {url: 'https://h/{{ object.v }}', methods: [GET], readOnly: true}], tcp: [{address: 'h:1'}], \
+                     sql: [{name: a, driver: mysql, address: h, username: u}], \
+                     kubernetes: [{apiGroups: [''], resources: [pods], verbs: ['*'], namespaces: ['*']}]}";
+        let rule = for_test(&format!("{{plugin: p, match: [{{apiVersion: v1, kind: Pod}}], allow: {allow}}}"));
+        let permits = rule.grants.for_inventory();
+        let get = |path| permits.http(&::http::Method::GET, &format!("https://h/{path}").parse().unwrap()).map(drop);
+        assert!(get("r").is_ok() && get("w").unwrap_err().ends_with("methods: [GET], readOnly: true}"));
+        assert!(permits.sql("a").is_err() && permits.tcp(&SocketAddress::parse("h:1").unwrap()).is_err());
+        let verbs = VERBS.map(|verb| permits.kubernetes(&access(verb, "pods", Some("a"), Some("a"))).is_ok());
+        assert_eq!(verbs, [true, true, false, false, false]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use wildmatch::WildMatch;
 use super::{Bounds, Selector};
 use crate::document::Problem;
 use crate::object::{Object, api_group};
-use crate::rule::cel::{Expression, Scope};
+use crate::rule::cel::Expression;
 use crate::rule::{names, spec};
 use crate::text;
 
@@ -71,7 +71,7 @@ impl Match {
                 .map(Selector::parse)
                 .transpose()
                 .map_err(Problem::at("/labelSelector"))?,
-            when: entry.when.as_deref().map(condition).transpose().map_err(Problem::at("/when"))?,
+            when: entry.when.as_deref().map(Expression::parse_condition).transpose().map_err(Problem::at("/when"))?,
             api_version: entry.api_version,
             kind: entry.kind,
         };
@@ -161,11 +161,10 @@ impl Match {
             return Fit::Unselected;
         }
         let Some(when) = &self.when else { return Fit::Selected };
-        match when.evaluate(&Scope::new(object)) {
-            Ok(serde_json::Value::Bool(true)) => Fit::Selected,
-            Ok(serde_json::Value::Bool(false)) => Fit::Unselected,
-            Ok(_) => Fit::Unknown(format!("`{when}` is neither true nor false")),
-            Err(error) => Fit::Unknown(format!("`{when}` failed: {error}")),
+        match when.decide(object) {
+            Ok(true) => Fit::Selected,
+            Ok(false) => Fit::Unselected,
+            Err(why) => Fit::Unknown(why),
         }
     }
 
@@ -201,13 +200,6 @@ impl Match {
     fn excludes(&self, namespace: &str) -> bool {
         self.excluded.iter().any(|pattern| pattern.matches(namespace))
     }
-}
-
-fn condition(text: &str) -> Result<Expression, String> {
-    if text.trim_start().starts_with("{{") {
-        return Err("write the condition without {{ }}".to_owned());
-    }
-    Expression::parse(text)
 }
 
 fn patterns(names: &[String], pointer: &str) -> Result<Vec<WildMatch>, Problem> {

@@ -63,6 +63,34 @@ pub struct Spec {
     pub retire: Retire,
     pub deadline: Option<Deadline>,
     pub brake: Option<Brake>,
+    /// The outside thing that an object stands for.
+    pub resource: Option<Resource>,
+    /// A CEL condition on the deleting `object`. True lets it go without cleanup.
+    #[serde(default, deserialize_with = "narrowing")]
+    pub skip_when: Option<String>,
+    /// False ignores the skip annotation. The default is true.
+    pub allow_skip: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Resource {
+    /// A template for the thing's name, which config and grants have as `resource.id`.
+    pub id: String,
+    #[serde(default)]
+    pub scope: OwnerScope,
+    /// The plugin's own: how to list the ids that exist.
+    pub inventory: Option<Value>,
+    /// How often the host looks for leaks. The default is never.
+    pub scan_every: Option<String>,
+}
+
+/// Where objects with one id count as its owners.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+pub enum OwnerScope {
+    #[default]
+    Namespace,
+    Cluster,
 }
 
 /// Exactly one of rule and finalizer.

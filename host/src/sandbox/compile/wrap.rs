@@ -7,9 +7,11 @@ use wasi_preview1_component_adapter_provider::{
 use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding};
 
-use crate::sandbox::link_error::{self, link_error};
+use crate::sandbox::link_error::{self, INVENTORY, link_error};
 
 const WIT: &str = include_str!("../../../../wit/plugin.wit");
+
+const WITH_INVENTORY: &str = "epilogue:inventory/plugin-with-inventory@0.1.0";
 
 #[derive(Default)]
 struct Outline<'a> {
@@ -28,7 +30,8 @@ pub fn component(module: &[u8]) -> Result<Vec<u8>> {
     if !outline.names_its_world {
         let mut resolve = wit_parser::Resolve::default();
         let package = resolve.push_str("plugin.wit", WIT)?;
-        let world = resolve.select_world(&[package], None)?;
+        let has_inventory = outline.exports.iter().any(|name| name.starts_with(INVENTORY));
+        let world = resolve.select_world(&[package], has_inventory.then_some(WITH_INVENTORY))?;
         wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
     }
     let mut encoder = ComponentEncoder::default().module(&module).map_err(link_error)?;

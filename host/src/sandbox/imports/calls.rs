@@ -84,7 +84,9 @@ pub enum TcpAction {
 /// What a plugin may learn and do in one attempt.
 pub struct AttemptContext {
     pub rule: String,
+    /// Null for an inventory.
     pub object: Arc<Object>,
+    pub resource_id: Option<String>,
     pub cause: Cause,
     pub number: u32,
     /// A person has run `epilogue retry` since the last attempt.

@@ -19,8 +19,11 @@ impl State {
     ) -> Reply<String> {
         let context = self.context()?;
         Ok(parse(json).and_then(|variables| {
-            work(&context.config, &Scope::new(&context.object).with(&variables))
-                .map_err(|problem| CallError::invalid(text::line(problem.under("/config").to_string())))
+            work(
+                &context.config,
+                &Scope::new(&context.object).for_resource(context.resource_id.as_deref()).with(&variables),
+            )
+            .map_err(|problem| CallError::invalid(text::line(problem.under("/config").to_string())))
         }))
     }
 }

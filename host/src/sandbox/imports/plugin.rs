@@ -21,7 +21,7 @@ impl types::Host for State {}
 
 impl attempt::Host for State {
     fn target(&mut self) -> Result<attempt::ObjectReference> {
-        let object = &self.context()?.object;
+        let object = &self.attempt()?.object;
         Ok(attempt::ObjectReference {
             api_version: object.api_version().to_owned(),
             kind: object.kind().to_owned(),
@@ -32,45 +32,45 @@ impl attempt::Host for State {
     }
 
     fn object(&mut self) -> Result<String> {
-        Ok(serde_json::to_string(self.context()?.object.json())?)
+        Ok(serde_json::to_string(self.attempt()?.object.json())?)
     }
 
     fn rule(&mut self) -> Result<String> {
-        Ok(self.context()?.rule.clone())
+        Ok(self.attempt()?.rule.clone())
     }
 
     fn cause(&mut self) -> Result<attempt::CleanupCause> {
-        self.context().map(|context| match context.cause {
+        self.attempt().map(|context| match context.cause {
             Cause::Deleted => attempt::CleanupCause::Deleted,
             Cause::Retired => attempt::CleanupCause::Retired,
         })
     }
 
     fn number(&mut self) -> Result<u32> {
-        Ok(self.context()?.number)
+        Ok(self.attempt()?.number)
     }
 
     fn retry_requested(&mut self) -> Result<bool> {
-        Ok(self.context()?.retry_requested)
+        Ok(self.attempt()?.retry_requested)
     }
 
     fn checkpoint(&mut self) -> Result<Option<attempt::SavedCheckpoint>> {
-        let saved = self.context()?.saved.checkpoint.clone();
+        let saved = self.attempt()?.saved.checkpoint.clone();
         Ok(saved.map(|Checkpoint { value, restored }| attempt::SavedCheckpoint { value, restored }))
     }
 
     fn save_checkpoint(&mut self, value: String) -> Reply<()> {
-        let saved = &mut self.context()?.saved;
+        let saved = &mut self.attempt()?.saved;
         let value = within("checkpoint", Checkpoint::MAX_BYTES, value);
         Ok(value.map(|value| saved.checkpoint = Some(Checkpoint { value, restored: false })))
     }
 
     fn memo(&mut self) -> Result<Option<String>> {
-        Ok(self.context()?.saved.memo.clone())
+        Ok(self.attempt()?.saved.memo.clone())
     }
 
     fn save_memo(&mut self, value: String) -> Reply<()> {
-        let saved = &mut self.context()?.saved;
+        let saved = &mut self.attempt()?.saved;
         Ok(within("memo", Saved::MAX_MEMO_BYTES, value).map(|value| saved.memo = Some(value)))
     }
 }

@@ -75,6 +75,11 @@ impl State {
         self.context.as_mut().ok_or_else(|| format_err!("it called an import that works only during `cleanup`"))
     }
 
+    pub(super) fn attempt(&mut self) -> Result<&mut AttemptContext> {
+        let context = Some(self.context()?).filter(|context| !context.object.json().is_null());
+        context.ok_or_else(|| format_err!("it asked about its target, and an inventory has none"))
+    }
+
     pub(super) fn begin_call(&mut self, waiting_for: &'static str) -> Result<Arc<dyn Capabilities>> {
         self.waiting_for = Some(waiting_for);
         Ok(self.context()?.capabilities.clone())

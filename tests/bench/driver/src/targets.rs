@@ -2,7 +2,7 @@
 
 use crate::contender::Contender::{self, *};
 use crate::results::{Results, figure, percentile};
-use crate::workloads::{P50, P99, PEAK, backlog, bucket, call, held, memory, reload, restart, single};
+use crate::workloads::{P50, P99, PEAK, backlog, bucket, call, held, memory, owners, reload, restart, single};
 
 #[derive(Clone, Copy)]
 enum Bound {
@@ -41,6 +41,7 @@ impl Table<'_> {
         self.against(single::CASE, P50, ControllerRuntime, AtMost(1.5));
         self.against(single::CASE, P99, ControllerRuntime, AtMost(1.5));
         self.against(&bucket::case(bucket::MANY), bucket::SECONDS, Boto3, AtMost(1.5));
+        self.relative((owners::NAMED, backlog::RATE), (owners::PLAIN, backlog::RATE), "that with no id", AtLeast(0.7));
         self.alone(call::CASE, call::POOLED, AtMost(100.0));
         self.alone(call::CASE, call::UNPOOLED, AtMost(100.0));
     }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -197,5 +198,22 @@ func client(urls []string) (epilogue.Outcome, error) {
 	running.Wait()
 	return epilogue.DoneWith(strings.Join(replies, "; ")), errors.Join(failures...)
 }
+
+type listing struct {
+	URL string `json:"url"`
+}
+
+func listPage(config listing, cursor string) (page epilogue.Page, err error) {
+	response, err := epilogue.Send(epilogue.Request{Method: "GET", URL: config.URL + "?after=" + cursor})
+	if err == nil {
+		err = json.Unmarshal(response.Body, &page.IDs)
+	}
+	if len(page.IDs) > 0 {
+		page.Next = page.IDs[len(page.IDs)-1]
+	}
+	return page, err
+}
+
+func init() { epilogue.RegisterInventory(epilogue.Inventory[listing]{ListPage: listPage}) }
 
 func main() {}

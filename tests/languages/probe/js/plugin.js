@@ -1,5 +1,5 @@
 import { Api, ConfigError, Connection, Stalled } from "./sdk/epilogue/index.js";
-import { cel, done, log, plugin, send, sql, unexpected, wait } from "./sdk/epilogue/index.js";
+import { cel, done, inventoryOf, log, plugin, send, sql, unexpected, wait } from "./sdk/epilogue/index.js";
 
 /** @import { Outcome, Target } from "./sdk/epilogue/index.js" */
 /** @typedef {{ action: string, urls?: string[] }} Config */
@@ -118,5 +118,15 @@ export const guest = plugin({
   cleanup(target, config) {
     log.warn(`probing ${config.action}`);
     return actions[config.action](target, config);
+  },
+});
+
+export const inventory = inventoryOf({
+  configSchema: { type: "object", properties: { url: { type: "string" } }, required: ["url"] },
+
+  /** @param {{ url: string }} config */
+  async listPage(config, cursor) {
+    const ids = /** @type {string[]} */ (await (await send(`${config.url}?after=${cursor}`)).json());
+    return { ids, next: ids.at(-1) };
   },
 });

@@ -10,11 +10,13 @@ from epilogue import (
     KubernetesNeed,
     Needs,
     Outcome,
+    Page,
     Stalled,
     Target,
     Wait,
     cel,
     http,
+    inventory,
     plugin,
     sql,
     tcp,
@@ -132,3 +134,15 @@ Guest = plugin(
     check=check,
     cleanup=cleanup,
 )
+
+
+class Listing(TypedDict):
+    url: str
+
+
+def list_page(config: Listing, cursor: str) -> Page:
+    ids = http.send("GET", f"{config['url']}?after={cursor}").json()
+    return Page(ids, ids[-1] if ids else None)
+
+
+Inventory = inventory(config=Listing, list_page=list_page)

@@ -36,10 +36,10 @@ fn sdk(language: Language) -> Files {
     match language {
         Language::Rust => embed!("plugins/sdk":
             "Cargo.toml", "README.md", "src/cel.rs", "src/config.rs", "src/error.rs", "src/glue.rs", "src/http.rs",
-            "src/kubernetes.rs", "src/lib.rs", "src/log.rs", "src/needs.rs", "src/outcome.rs", "src/sql.rs", "src/target.rs", "src/tcp.rs",
+            "src/inventory.rs", "src/kubernetes.rs", "src/lib.rs", "src/log.rs", "src/needs.rs", "src/outcome.rs", "src/sql.rs", "src/target.rs", "src/tcp.rs",
         ),
         Language::Python => embed!("plugins/sdks/python":
-            "__init__.py", "_outcome.py", "_plugin.py", "_schema.py", "_target.py", "cel.py", "http.py", "kubernetes.py",
+            "__init__.py", "_inventory.py", "_outcome.py", "_plugin.py", "_schema.py", "_target.py", "cel.py", "http.py", "kubernetes.py",
             "py.typed", "sql.py", "tcp.py",
         ),
         Language::Js => {
@@ -48,7 +48,7 @@ fn sdk(language: Language) -> Files {
             )
         }
         Language::Go => embed!("plugins/sdks/go":
-            "cel.go", "go.mod", "http.go", "kubernetes.go", "outcome.go", "plugin.go", "schema.go", "sql.go",
+            "cel.go", "go.mod", "http.go", "inventory.go", "kubernetes.go", "outcome.go", "plugin.go", "schema.go", "sql.go",
             "target.go", "tcp.go",
             "internal/host/exports_wasip1.go", "internal/host/imports_wasip1.go", "internal/host/memory_wasip1.go",
             "internal/host/native.go", "internal/host/types.go", "nethttp/transport.go",

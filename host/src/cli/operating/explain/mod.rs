@@ -17,10 +17,10 @@ use crate::cli::connection::{Connection, named_object, namespace};
 use crate::cli::output::{Output, sections, table};
 use crate::cluster::Cluster;
 use crate::ledger::Failure;
-use crate::lifecycle::{Notice, Status, Step};
+use crate::lifecycle::{Forecast, Notice, Status, Step};
 use crate::object::Object;
 use crate::rule::{Rule, Standing, names};
-use crate::text;
+use crate::{resources, text};
 
 const MOST_BLOCKERS_SHOWN: usize = 30;
 
@@ -58,6 +58,8 @@ struct Finalizer {
     explanation: String,
     held: Option<Held>,
     #[serde(flatten)]
+    forecast: Forecast,
+    #[serde(flatten)]
     blockers: Blockers,
 }
 
@@ -90,7 +92,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         };
         let finalizer = match steps.iter().find(concerns).zip(installation.as_ref()) {
             _ if finalizers.iter().any(|known| known.name == name) => continue,
-            Some(((rule, step), installation)) => ours(name, &object, rule, step, installation),
+            Some(((rule, step), installation)) => ours(name, &object, rule, step, installation).await,
             None if name == connection.instance.secret_finalizer() => {
                 credential(name, &object, installation.as_ref()).await
             }
@@ -130,15 +132,23 @@ fn host_failures(installation: &Installation, object: &Object, steps: &[(&Rule, 
     host.failures.iter().filter_map(note).collect()
 }
 
-fn ours(name: &str, object: &Object, rule: &Rule, step: &Step, installation: &Installation) -> Finalizer {
+async fn ours(name: &str, object: &Object, rule: &Rule, step: &Step, installation: &Installation) -> Finalizer {
     let held = Held::of(object, rule, step, &installation.ledger);
     let explanation = match (&held, step) {
         (Some(held), _) => progress(held),
         (None, Step::Report(notice)) => notice.message(rule),
         (None, Step::Unprotect) => "it is about to come off, with no cleanup".to_owned(),
+        (None, _) if rule.resource.is_some() || rule.skip_when.is_some() => {
+            format!("when the object is deleted, the plugin {} cleans up first, as far as these allow", rule.plugin)
+        }
         (None, _) => format!("when the object is deleted, the plugin {} cleans up first", rule.plugin),
     };
-    Finalizer { name: name.to_owned(), rule: Some(rule.name.clone()), explanation, held, blockers: Blockers::default() }
+    let mut blockers = Blockers::default();
+    let forecast = resources::forecast(&installation.cluster, rule, object).await.unwrap_or_else(|why| {
+        blockers.gaps.push(why);
+        Forecast::new(object, rule)
+    });
+    Finalizer { name: name.to_owned(), rule: Some(rule.name.clone()), explanation, held, forecast, blockers }
 }
 
 async fn credential(name: &str, secret: &Object, installation: Option<&Installation>) -> Finalizer {
@@ -154,7 +164,14 @@ async fn credential(name: &str, secret: &Object, installation: Option<&Installat
         None => Blockers::default(),
     };
     let rule = (!rules.is_empty()).then(|| rules.join(", "));
-    Finalizer { name: name.to_owned(), rule, explanation: explanation.to_owned(), held: None, blockers }
+    Finalizer {
+        name: name.to_owned(),
+        rule,
+        explanation: explanation.to_owned(),
+        held: None,
+        forecast: Forecast::default(),
+        blockers,
+    }
 }
 
 async fn someone_elses(name: &str, object: &Object, cluster: &Cluster) -> Finalizer {
@@ -163,6 +180,7 @@ async fn someone_elses(name: &str, object: &Object, cluster: &Cluster) -> Finali
         rule: None,
         explanation: String::new(),
         held: None,
+        forecast: Forecast::default(),
         blockers: Blockers::default(),
     };
     if let Some((_, rule)) = name.split_once('/').filter(|_| names::is_ours(name)) {
@@ -216,7 +234,7 @@ fn as_text(Explanation { object, finalizers, notes, advice, next }: &Explanation
     ])
 }
 
-fn finalizer_text(Finalizer { name, rule, explanation, blockers, .. }: &Finalizer) -> String {
+fn finalizer_text(Finalizer { name, rule, explanation, forecast, blockers, .. }: &Finalizer) -> String {
     let row = |Blocker { object, finalizers }: &Blocker| {
         [object.namespace_cell(), object.kind_and_name(), object.age_cell(), finalizers.join(",")]
     };
@@ -226,8 +244,10 @@ fn finalizer_text(Finalizer { name, rule, explanation, blockers, .. }: &Finalize
     );
     let more = blockers.waits_for.len().checked_sub(MOST_BLOCKERS_SHOWN).filter(|more| *more > 0);
     let more = more.map(|more| format!("and {more} more, which -o json lists"));
+    let foreseen: Vec<_> = forecast.lines().iter().map(|(label, text)| format!("{label}: {text}")).collect();
     let lines = [explanation.as_str()]
         .into_iter()
+        .chain(foreseen.iter().map(String::as_str))
         .chain(shown.lines())
         .chain(more.as_deref())
         .chain(blockers.gaps.iter().map(String::as_str));

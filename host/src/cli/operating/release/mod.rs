@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::installation::{Installation, NotInstalled};
+use crate::cli::audit::Audit;
 use crate::cli::connection::{Connection, named_object, namespace};
 use crate::cli::output::{Output, exit_code, sections, table};
 use crate::cluster::Cluster;
@@ -65,6 +66,9 @@ pub struct Options {
     namespace: Option<String>,
 
     #[command(flatten)]
+    audit: Audit,
+
+    #[command(flatten)]
     output: Output,
 
     #[command(flatten)]
@@ -113,7 +117,10 @@ async fn release(cluster: &Cluster, installation: &Installation, options: &Optio
         only_deleting: options.deleting,
         only_orphans: options.orphans,
     };
-    let sweep = Sweep::new(installation, target, selection);
+    let audit_log = options.audit.start()?;
+    let is_off_the_record =
+        audit_log.is_none() && installation.ledger.host.as_ref().is_some_and(|host| host.keeps_audit_log);
+    let sweep = Sweep::new(installation, target, selection, audit_log);
     // Only objects know of a rule whose finalizer came back from a backup.
     if let Some(Err(unknown)) = options.rule.as_ref().map(|rule| installation.rules_called(rule))
         && sweep.preview().await.0.is_empty()
@@ -135,6 +142,11 @@ async fn release(cluster: &Cluster, installation: &Installation, options: &Optio
     }
     if options.yes && is_sweep && !options.deleting && options.namespace.is_none() && released.errors.is_empty() {
         drop_claims(installation, options.rule.as_deref(), options.orphans).await?;
+    }
+    if is_off_the_record && !released.objects.is_empty() {
+        released
+            .notes
+            .push("the host keeps an audit log, and this command writes to one only with --audit-log".to_owned());
     }
     let is_added_again = |release: &Release| release.object.deleted_at.is_none() && release.is_added;
     if stops_adding

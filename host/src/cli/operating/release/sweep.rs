@@ -8,6 +8,7 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use crate::audit::{AuditLog, Decision, Line};
 use crate::cli::operating::entry::Reference;
 use crate::cli::operating::installation::Installation;
 use crate::cli::operating::{inventory, secrets, strays};
@@ -54,6 +55,8 @@ struct Job {
     release: Release,
     /// The host could still finish a cleanup for it.
     is_pending: bool,
+    /// For the audit log, if there is one.
+    lines: Vec<Line>,
 }
 
 impl Job {
@@ -68,11 +71,19 @@ pub struct Sweep<'a> {
     selection: Selection,
     /// By UID, so that a later round does not record one again.
     let_gos: Mutex<HashMap<String, LetGo>>,
+    audit_log: Option<AuditLog>,
+    /// The UIDs that have their lines.
+    audited: Mutex<HashSet<String>>,
 }
 
 impl<'a> Sweep<'a> {
-    pub fn new(installation: &'a Installation, target: Target, selection: Selection) -> Self {
-        Self { installation, target, selection, let_gos: Mutex::default() }
+    pub fn new(
+        installation: &'a Installation,
+        target: Target,
+        selection: Selection,
+        audit_log: Option<AuditLog>,
+    ) -> Self {
+        Self { installation, target, selection, let_gos: Mutex::default(), audit_log, audited: Mutex::default() }
     }
 
     /// Returns the objects, and the errors.
@@ -133,17 +144,26 @@ impl<'a> Sweep<'a> {
     }
 
     /// False if the object had gone.
-    async fn carry_out(&self, Job { kind, patch, release, .. }: &Job, user: &str) -> Result<bool, String> {
+    async fn carry_out(&self, Job { kind, patch, release, lines, .. }: &Job, user: &str) -> Result<bool, String> {
         let (cluster, target) = (&self.installation.cluster, &patch.target);
         let new = || LetGo::new(release.rules.join(", "), format!("{user} ran `epilogue release`"));
         let earlier = self.let_gos.lock().remove(&target.uid);
         let mut let_go = release.object.deleted_at.map(|_| earlier.unwrap_or_else(new));
-        let released = cluster.release(kind, patch, let_go.as_mut()).await;
+        let audit = async {
+            let Some(log) = self.audit_log.as_ref().filter(|_| !self.audited.lock().contains(&target.uid)) else {
+                return Ok(());
+            };
+            log.write(&lines.iter().map(|line| line.clone().by(user).restamped()).collect::<Vec<_>>()).await?;
+            self.audited.lock().insert(target.uid.clone());
+            Ok(())
+        };
+        let released = cluster.release(kind, patch, let_go.as_mut(), audit).await;
         self.let_gos.lock().extend(let_go.map(|let_go| (target.uid.clone(), let_go)));
         released.map_err(|error| match error {
             ReleaseError::Record(error) => {
                 format!("cannot record the let-go as an Event in {}: {error}", cluster.host_namespace())
             }
+            ReleaseError::Audit(why) => why,
             ReleaseError::Patch(error) => format!("cannot remove the finalizer: {error}"),
         })
     }
@@ -203,6 +223,7 @@ impl<'a> Sweep<'a> {
             patch: FinalizerPatch::edit(secret, Vec::new(), finalizers.clone()),
             release: Release { object: Reference::to(secret), is_added: !rules.is_empty(), rules, finalizers },
             is_pending: false,
+            lines: Vec::new(),
         })
     }
 
@@ -232,7 +253,13 @@ impl<'a> Sweep<'a> {
             is_added: rules.iter().any(|rule| rule.is_adding()),
         };
         let is_pending = steps.iter().any(|(_, step)| step.is_owed() && *step != Step::Hold(Hold::Orphaned));
+        let line = |rule: &&Rule| {
+            let digest =
+                self.installation.ledger.rules.get(&rule.name).and_then(|record| record.plugin_digest.as_deref());
+            Line::new(Decision::LetGo, object, rule, digest, "a person ran `epilogue release`").because("release")
+        };
         (!rules.is_empty()).then(|| Job {
+            lines: rules.iter().filter(|_| self.audit_log.is_some()).map(line).collect(),
             kind: kind.clone(),
             patch: FinalizerPatch::strip(object, &rules),
             release,

@@ -16,7 +16,7 @@ use super::installation::Installation;
 use super::{inventory, strays};
 use crate::cli::connection::{Connection, namespace};
 use crate::cli::output::{Output, exit_code, sections, table};
-use crate::ledger::Failure;
+use crate::ledger::{Failure, Scan};
 use crate::lifecycle::{Hold, Notice, Step};
 use crate::rule::{Mode, Rule, Standing};
 use crate::text;
@@ -48,6 +48,8 @@ struct StatusReport {
     problems: Vec<String>,
     /// Those of the problems that are about objects, with their counts and examples.
     failures: Vec<Failure>,
+    /// By rule, the last scan for leaks.
+    scans: BTreeMap<String, Scan>,
     notes: Vec<String>,
     held: Vec<Held>,
     orphans: Vec<Orphan>,
@@ -144,6 +146,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         next: next.map(|next| options.connection.epilogue(&next)),
         problems,
         failures: ledger.host.iter().flat_map(|host| host.failures.clone()).collect(),
+        scans: ledger.host.iter().flat_map(|host| host.scans.clone()).collect(),
         notes: problems::notes(ledger),
         held,
         orphans,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::cli::operating::entry::age;
 use crate::cli::operating::installation::Installation;
-use crate::ledger::{HEARTBEAT, Ledger};
+use crate::ledger::{HEARTBEAT, Ledger, Scan, Trouble};
 use crate::rule::{Rule, Standing};
 use crate::text;
 
@@ -49,8 +49,18 @@ pub async fn all(installation: &Installation) -> Vec<String> {
         let untold = record.fault.as_ref().filter(|fault| !host.faults.contains(fault));
         problems.extend(untold.map(|fault| format!("rule {name} protects objects and cannot clean up: {fault}")));
     }
-    problems
-        .extend(host.troubles.iter().map(|trouble| format!("rule {}: {}", trouble.rules.join(", "), trouble.message)));
+    problems.extend(host.troubles.iter().map(|Trouble { rules, message }| match rules.is_empty() {
+        true => message.clone(),
+        false => format!("rule {}: {message}", rules.join(", ")),
+    }));
+    for (rule, Scan { time, leaks, examples, .. }) in host.scans.iter().filter(|(_, scan)| scan.leaks > 0) {
+        let example = examples.first().map(|id| format!(", such as {id:?}")).unwrap_or_default();
+        problems.push(format!(
+            "rule {rule}: {} ago, no object here had {}{example}; `epilogue leaks DIR --rule {rule}` looks again",
+            age(*time),
+            text::count(*leaks, "resource")
+        ));
+    }
     problems.extend(host.failures.iter().map(ToString::to_string));
     problems.extend(
         (host.omitted > 0).then(|| format!("the host's log has {}", text::count(host.omitted, "more problem"))),

@@ -43,6 +43,27 @@ func cleanup(config string) unsafe.Pointer {
 	})
 }
 
+//go:wasmexport epilogue:inventory/inventory@0.1.0#config-schema
+func inventorySchema() unsafe.Pointer {
+	schema := "null"
+	if Inventory != nil {
+		schema = Inventory.ConfigSchema()
+	}
+	return answer(func(result layout) { result.lend(0, schema) })
+}
+
+//go:wasmexport epilogue:inventory/inventory@0.1.0#list-page
+func inventoryPage(config, cursor string) unsafe.Pointer {
+	text, err := Inventory.ListPage(argument(config), argument(cursor))
+	if err != nil {
+		text = err.Error()
+	}
+	return answer(func(result layout) {
+		result[0] = byte(flag(err != nil))
+		result.lend(4, text)
+	})
+}
+
 func registered() *Exports {
 	if Guest == nil {
 		panic("no plugin is registered; call epilogue.Register in init, since main does not run")

@@ -61,3 +61,12 @@ type Exports struct {
 
 // Guest is what the host calls.
 var Guest *Exports
+
+// InventoryExports is the interface inventory.
+type InventoryExports struct {
+	ConfigSchema func() string
+	ListPage     func(config, cursor string) (string, error)
+}
+
+// Inventory is nil unless the plugin has one.
+var Inventory *InventoryExports

@@ -5,6 +5,7 @@ pub mod bucket;
 pub mod call;
 pub mod held;
 pub mod memory;
+pub mod owners;
 pub mod reload;
 pub mod restart;
 pub mod single;
@@ -43,6 +44,8 @@ pub enum Workload {
     Held,
     /// Emptying buckets of 10,000 and 100,000 keys
     Bucket,
+    /// 2,000 deletions among 20,000 owners of a resource.id
+    Owners,
 }
 
 impl Workload {
@@ -59,6 +62,7 @@ impl Workload {
             Self::Large => memory::large(options, results).await,
             Self::Reload => reload::during_deletions(options, results).await,
             Self::Soak => reload::soak(options, results).await,
+            Self::Owners => owners::run(options, results).await,
             Self::Held => held::run(options, results).await,
             Self::Bucket => bucket::run(options, results).await,
         }

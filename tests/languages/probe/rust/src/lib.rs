@@ -2,11 +2,12 @@ use std::io::{Read, Write};
 use std::time::Duration;
 
 use epilogue_sdk::http::Request;
+use epilogue_sdk::inventory::{Inventory, Page};
 use epilogue_sdk::kubernetes::{Api, PartialObject};
 use epilogue_sdk::sql::Statement;
 use epilogue_sdk::tcp::Connection;
 use epilogue_sdk::{Cause, ConfigError, Error, Needs, Outcome, Plugin, Result, Target, Value};
-use epilogue_sdk::{cel, json, log, plugin};
+use epilogue_sdk::{cel, inventory, json, log, plugin};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -144,3 +145,21 @@ fn memo(target: &Target) -> Result<Outcome> {
 }
 
 plugin!(Probe);
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Listing {
+    url: String,
+}
+
+impl Inventory for Probe {
+    type Config = Listing;
+
+    fn list(config: Listing, cursor: &str) -> Result<Page> {
+        let reply = Request::get(format!("{}?after={cursor}", config.url)).send()?;
+        let ids: Vec<String> = reply.json()?;
+        let next = ids.last().cloned();
+        Ok(Page { ids, next })
+    }
+}
+
+inventory!(Probe);

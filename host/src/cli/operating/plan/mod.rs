@@ -1,6 +1,8 @@
 //! `epilogue plan`
 
-use std::collections::{BTreeMap, BTreeSet};
+mod forecasts;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -21,8 +23,9 @@ use crate::ledger::Ledger;
 use crate::lifecycle::{Hold, Notice, Step};
 use crate::object::Object;
 use crate::rule::grant::{CREDENTIAL_LABEL, is_offered_as_credential};
-use crate::rule::{Instance, NeededSecret, Rule, Site, Standing};
+use crate::rule::{Instance, NeededSecret, OwnerScope, Rule, Site, Standing};
 use crate::text;
+use forecasts::{Forecasts, Foreseen};
 
 const EXAMPLES: usize = 3;
 
@@ -49,6 +52,8 @@ pub struct Options {
 #[derive(Serialize)]
 struct Plan {
     changes: Vec<Change>,
+    /// For the rules that have `resource` or `skipWhen`.
+    objects: Vec<Foreseen>,
     warnings: Vec<String>,
     faults: Vec<Diagnostic>,
     /// Kinds that could not be listed, so that the plan is not whole.
@@ -86,7 +91,7 @@ impl Action {
             Step::Unprotect => Self::Release,
             Step::LetGo(_) => Self::LetGo,
             Step::Hold(Hold::Orphaned) | Step::Report(Notice::Orphaned) => Self::Orphan,
-            Step::Hold(Hold::Paused) => Self::Hold,
+            Step::Hold(Hold::Paused | Hold::SkipWhenFails(_)) => Self::Hold,
             Step::Report(Notice::Undecided(_)) => Self::Undecided,
             // One that has to wait its turn is still cleaned.
             step if step.is_owed() && object.is_deleting() => Self::Cleanup,
@@ -126,7 +131,15 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     let rules: Vec<_> = in_force.iter().collect();
 
     let (mut changes, mut secrets, mut warnings) = (Vec::new(), BTreeSet::new(), Vec::new());
-    let gaps = inventory::visit(&cluster, &rules, options.namespace.as_deref(), Reach::Bounds, |_, object| {
+    let (mut forecasts, only) = (Forecasts::default(), options.namespace.as_deref());
+    let is_shown = |namespace: Option<&str>| only.is_none() || only == namespace;
+    // Fellow owners may be in other namespaces.
+    let is_wide = rules.iter().flat_map(|rule| &rule.resource).any(|resource| resource.scope == OwnerScope::Cluster);
+    let gaps = inventory::visit(&cluster, &rules, only.filter(|_| !is_wide), Reach::Bounds, |_, object| {
+        rules.iter().for_each(|rule| forecasts.see(rule, &object));
+        if !is_shown(object.namespace()) {
+            return;
+        }
         for (rule, step) in inventory::steps(&object, &rules) {
             let change = |action| Change { rule: rule.name.clone(), action, object: Reference::to(&object) };
             changes.extend(Action::of(&step, rule, &object).map(change));
@@ -141,6 +154,9 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         }
     })
     .await;
+    let mut objects = forecasts.finish();
+    objects.retain(|one| is_shown(one.object.namespace.as_deref()));
+    divert(&mut changes, &objects);
     for (rule, secret) in secrets {
         match to_keep(&cluster, &secret, &connection.instance).await {
             Ok(object) => changes.extend(object.map(|object| Change { rule, action: Action::Keep, object })),
@@ -164,9 +180,22 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
             warnings.push(format!("the brake of rule {} would trip after {} cleanups", rule.name, brake.max));
         }
     }
-    let plan = Plan { changes, warnings, faults: report.faults, unlisted: gaps.unlisted };
+    let plan = Plan { changes, objects, warnings, faults: report.faults, unlisted: gaps.unlisted };
     options.output.print(&plan, as_text)?;
     Ok(exit_code(plan.faults.is_empty() && plan.unlisted.is_empty()))
+}
+
+/// Only the other owners tell whether a cleanup would really run.
+fn divert(changes: &mut [Change], objects: &[Foreseen]) {
+    let steps: HashMap<_, _> =
+        objects.iter().filter_map(|one| Some(((&one.rule, &one.object.uid), one.forecast.diversion()?))).collect();
+    for change in changes.iter_mut().filter(|change| change.action == Action::Cleanup) {
+        change.action = match steps.get(&(&change.rule, &change.object.uid)) {
+            Some(Step::LetGo(_)) => Action::LetGo,
+            Some(_) => Action::Hold,
+            None => Action::Cleanup,
+        };
+    }
 }
 
 /// The Secret, unless it has the finalizer already.
@@ -207,6 +236,7 @@ fn as_text(plan: &Plan) -> String {
     sections([
         ("", table(["RULE", "WOULD", "COUNT", "OBJECTS"], groups.into_iter().map(row))),
         ("", if plan.changes.is_empty() { "No object would change.\n".to_owned() } else { String::new() }),
+        ("When they are deleted:", forecasts::as_text(&plan.objects)),
         ("", plan.warnings.iter().map(|warning| format!("warning: {}\n", text::line(warning))).collect()),
         ("", errors.map(|error| format!("error: {}\n", text::line(error))).collect()),
     ])
