@@ -62,6 +62,7 @@ async fn only_an_id_that_no_object_has_is_a_leak() {
     let mut sibling = spec(&scene);
     (sibling["match"][0]["namespaces"], sibling["resource"]["id"]) =
         (json!([elsewhere]), json!("{{ object.data.id }}"));
+    sibling["resource"].as_object_mut().unwrap().remove("inventory");
     scene.write_rule("sibling", sibling);
     scene.backend.always(listing(&["a", "left"]));
     leaks(&scene, " --rule main").await.says(0, &["0 leaks among 2"]);
@@ -154,7 +155,10 @@ async fn a_scan_feeds_the_status_and_the_metrics() {
     scene.backend.always(Reply::status(500));
     scene.problem("the scan for leaks fails: cannot list the inventory").await;
     assert_eq!((host.metric(LEAKED).await, host.metric(UP).await), (None, Some(0.0)));
+    scene.write("broken.yaml", scene.rule("broken", json!({"mood": "Active"})));
     scene.backend.always(listing(&["a"]));
+    scene.problem("the scan for leaks fails: a rule that does not load").await;
+    scene.remove("broken.yaml");
     scene.all_is_well().await;
     assert_eq!((host.metric(LEAKED).await, host.metric(UP).await), (Some(0.0), Some(1.0)));
     write_rule(&scene, spec(&scene));

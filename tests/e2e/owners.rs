@@ -1,6 +1,6 @@
 //! `resource.id`: objects that share a resource, and edits that change it.
 
-use epilogue_tests::{Fault, Gate, Kind, NAMESPACE, OURS, Reply, SECRET, Scene, until};
+use epilogue_tests::{Fault, Gate, HOLD, Kind, NAMESPACE, OURS, Reply, SECRET, Scene, until};
 use serde_json::{Value, json};
 
 pub fn owning(id: &str) -> Value {
@@ -178,6 +178,33 @@ async fn an_earlier_id_is_reported_and_never_cleaned_and_a_missing_one_stalls() 
     scene.doomed("nameless").await;
     scene.held("nameless", "stalled", "resource.id: {{ object.data.id }} has no value").await;
     assert_eq!((scene.backend.lines(), scene.audit_lines().len()), (vec!["DELETE /new".to_owned()], 2));
+}
+
+#[tokio::test]
+async fn an_edit_of_the_id_ends_the_attempt_and_undoes_a_done_but_is_no_news_after_the_release() {
+    let scene = Scene::new().await.with_audit_log();
+    write_rule(&scene, json!({}));
+    let _host = scene.start().await;
+    let hanging = Reply::status(204).behind(&Gate::default());
+    scene.backend.in_turn([hanging, Reply::status(204)]);
+    scene.protected("a", json!({"metadata": {"finalizers": [HOLD]}, "data": {"id": "first"}})).await;
+    scene.proxy.inject(|request| request.body.contains("/metadata/finalizers").then_some(Fault::Refuse(500)));
+    scene.delete("a").await;
+    scene.backend.in_flight(1).await;
+    scene.patch("a", owning("second")).await;
+    scene.held("a", "releasing", "500").await;
+    scene.patch("a", owning("third")).await;
+    scene.backend.requests(3).await;
+    scene.proxy.heal();
+    scene.has_finalizers("a", &[HOLD]).await;
+    assert_eq!(scene.backend.lines(), ["DELETE /first", "DELETE /second", "DELETE /third"]);
+
+    scene.patch("a", json!({"data": null})).await;
+    scene.protected("marker", owning("old")).await;
+    scene.patch("marker", owning("new")).await;
+    scene.audited("marker", "id-changed").await;
+    let changes = scene.audit_lines().into_iter().filter(|line| line["decision"] == "id-changed");
+    assert_eq!(changes.map(|line| line["resourceId"].clone()).collect::<Vec<_>>(), ["first", "second", "old"]);
 }
 
 #[tokio::test]

@@ -60,6 +60,9 @@ spec:
             {{- range .Values.registry.plainHttp }}
             - {{ printf "--plain-http-registry=%s" . | quote }}
             {{- end }}
+            {{- if and $audit.enabled (not $audit.source) }}
+            - --audit-log=-
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -68,8 +71,8 @@ spec:
           {{- $env = prepend $env (dict "name" "DOCKER_CONFIG" "value" "/etc/epilogue/docker") }}
           {{- end }}
           {{- /* Not a flag, so that `kubectl exec … epilogue release` writes there too. */}}
-          {{- if $audit.enabled }}
-          {{- $env = prepend $env (dict "name" "EPILOGUE_AUDIT_LOG" "value" (empty $audit.source | ternary "-" "/var/log/epilogue/audit.jsonl")) }}
+          {{- if and $audit.enabled $audit.source }}
+          {{- $env = prepend $env (dict "name" "EPILOGUE_AUDIT_LOG" "value" "/var/log/epilogue/audit.jsonl") }}
           {{- end }}
           {{- with $env }}
           env:

@@ -13,10 +13,11 @@ pub fn append(path: &Path, lines: &str) -> io::Result<()> {
         let mut stdout = io::stdout().lock();
         return stdout.write_all(lines.as_bytes()).and_then(|()| stdout.flush());
     }
-    let mut file = File::options().read(true).append(true).create(true).mode(0o640).open(path)?;
-    if !file.metadata()?.is_file() {
-        return file.write_all(lines.as_bytes());
+    // A pipe that is open for reading too would take the lines with nobody at its other end.
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return File::options().append(true).open(path)?.write_all(lines.as_bytes());
     }
+    let mut file = File::options().read(true).append(true).create(true).mode(0o640).open(path)?;
     // Another replica or `epilogue release` may share the file.
     file.lock()?;
     let (length, mut last) = (file.metadata()?.len(), [b'\n']);

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 
+pub use file::STDOUT;
 pub use line::{Decision, Line};
 
 /// For a volume that hangs, or a pipe that nobody reads.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use crate::audit::AuditLog;
+use crate::audit::{AuditLog, STDOUT};
 
 #[derive(Args)]
 pub struct Audit {
@@ -15,6 +15,10 @@ pub struct Audit {
 }
 
 impl Audit {
+    pub fn is_stdout(&self) -> bool {
+        self.audit_log.as_deref() == Some(STDOUT.as_ref())
+    }
+
     pub fn start(&self) -> Result<Option<AuditLog>> {
         Ok(self.audit_log.clone().map(AuditLog::start).transpose()?)
     }

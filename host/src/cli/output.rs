@@ -23,7 +23,7 @@ enum Format {
 }
 
 impl Output {
-    fn is_json(self) -> bool {
+    pub fn is_json(self) -> bool {
         self.output == Format::Json
     }
 

@@ -8,7 +8,7 @@ use super::{ApiError, Cluster, Event, FinalizerPatch, Kind};
 #[derive(Clone)]
 pub struct LetGo {
     rule: String,
-    why: String,
+    pub why: String,
     is_recorded: bool,
 }
 

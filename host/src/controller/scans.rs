@@ -54,7 +54,11 @@ async fn scan(context: Arc<ControllerContext>, effects: Arc<dyn Effects>, loaded
         let (rules, reserved) = (rule_set.catalog.written(), rule_set.reserved.clone());
         let search =
             Search { cluster: &context.cluster, effects: effects.clone(), reserved, loaded: &loaded, rules: &rules };
-        let found = search.run(&|_| {}).await.map(|found| Scan {
+        let found = match rule_set.catalog.faults.first() {
+            Some(fault) => Err(format!("a rule that does not load may have owners: {fault}")),
+            None => search.run(&|_| {}).await,
+        };
+        let found = found.map(|found| Scan {
             time: Timestamp::now(),
             resources: found.resources,
             leaks: found.leaks.len(),

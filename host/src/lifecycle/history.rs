@@ -35,6 +35,8 @@ pub struct History {
     passed_brake: bool,
     /// What the other owners were found to mean. It holds only for the attempt that follows at once.
     pub sharing: Option<Sharing>,
+    /// What the attempts so far were for.
+    resource_id: Option<String>,
     pub saved: Saved,
 }
 
@@ -160,6 +162,14 @@ impl History {
     /// Makes the next attempt due now, with a fresh back-off: the rule or its plugin changed, or a person asked.
     pub fn hurry(&mut self) {
         (self.due, self.failures, self.was_tried, self.passed_retire_after) = (None, 0, false, false);
+    }
+
+    /// After an edit of the id, nothing that was done or saved for the earlier one counts.
+    pub fn aim_at(&mut self, resource_id: String) {
+        if self.resource_id.replace(resource_id.clone()).is_some_and(|earlier| earlier != resource_id) {
+            (self.cleaned, self.saved) = (None, Saved::default());
+            self.hurry();
+        }
     }
 
     /// The rule's mode changed, so what was retired may be in use again.

@@ -16,7 +16,7 @@ pub struct Search<'a> {
     pub effects: Arc<dyn Effects>,
     pub reserved: Arc<Reserved>,
     pub loaded: &'a LoadedRule,
-    /// All rules. The objects of any with the same inventory are owners too.
+    /// All rules. Any with the same plugin may work on the same backend, so its objects are owners too.
     pub rules: &'a [&'a Rule],
 }
 
@@ -50,7 +50,7 @@ impl Search<'_> {
         let ids = list_inventory(self.loaded, self.effects.clone(), self.reserved.clone(), count).await;
         let mut leaks = ids.map_err(|why| format!("cannot list the inventory: {why}"))?;
         let (resources, mut objects) = (leaks.len(), 0);
-        for rule in self.rules.iter().filter(|other| has_the_same_inventory(other, &self.loaded.rule)) {
+        for rule in self.rules.iter().filter(|rule| rule.resource.is_some() && rule.plugin == self.loaded.rule.plugin) {
             for place in places(self.cluster, rule, None).await {
                 let mut doubt = None;
                 let see = |object: Object| {
@@ -67,10 +67,6 @@ impl Search<'_> {
         }
         Ok(Findings { resources, leaks })
     }
-}
-
-fn has_the_same_inventory(rule: &Rule, other: &Rule) -> bool {
-    rule.plugin == other.plugin && rule.source["resource"]["inventory"] == other.source["resource"]["inventory"]
 }
 
 /// Any object within the bounds counts, whether it matches or not, and whether it is deleting or not.

@@ -30,13 +30,13 @@ impl Place {
     ) -> Result<Option<Arc<Kind>>, ApiError> {
         let kind = match cluster.kind(&self.kind).await {
             // A host that may not read CRDs could otherwise never clean up for the rule's other kinds.
-            Err(ApiError::NotServed(_)) => match cluster.kind_in_any_version(&self.kind).await {
+            Err(error @ ApiError::NotServed(_)) => match cluster.kind_in_any_version(&self.kind).await {
                 Ok(None) | Err(ApiError::MayBeAbsent) => return Ok(None),
-                found => found?,
+                // In another version, the id's field may be elsewhere.
+                other => return other.and(Err(error)),
             },
-            found => Some(found?),
+            found => found?,
         };
-        let Some(kind) = kind else { return Ok(None) };
         let entries = || rule.matches.iter().filter(|entry| entry.is_for_kind(&self.kind.api_version, &self.kind.kind));
         let depth = if entries().all(|entry| rule.reads_only_metadata(entry)) { Depth::Metadata } else { Depth::Full };
         let is_lean = depth == Depth::Metadata && !entries().any(|entry| entry.has_when());

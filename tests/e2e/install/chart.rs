@@ -256,7 +256,9 @@ async fn the_audit_log_goes_to_stdout_or_to_a_volume() {
         let values = json!({"auditLog": {"enabled": true, "source": source}, "rules": {"a": rule(fields.clone())}});
         let objects = render(&values).await.unwrap();
         let [host, hook] = ["Deployment", "Job"].map(|kind| &of_kind(&objects, kind)["spec"]["template"]["spec"]);
-        assert_eq!(host["containers"][0]["env"], json!([{"name": "EPILOGUE_AUDIT_LOG", "value": path}]));
+        let variable = (path != "-").then(|| json!([{"name": "EPILOGUE_AUDIT_LOG", "value": path}]));
+        assert_eq!(host["containers"][0]["env"], json!(variable));
+        assert_eq!(items(&host["containers"][0]["args"]).any(|argument| argument == "--audit-log=-"), path == "-");
         let has_audit = |list: &Value| items(list).any(|one| one["name"] == "audit");
         assert_eq!([&host["volumes"], &host["containers"][0]["volumeMounts"]].map(has_audit), [path != "-"; 2]);
         assert!(items(&hook["containers"][0]["args"]).any(|argument| argument == "--audit-log=-"));

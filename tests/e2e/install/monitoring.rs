@@ -38,8 +38,12 @@ fn names(query: &str) -> Vec<&str> {
 #[tokio::test]
 async fn every_metric_and_label_in_a_query_is_exported() {
     let scene = Scene::new().await;
-    scene.write_rule("main", json!({}));
+    let inventory = json!({"url": scene.url("/"), "items": "[]", "id": "item"});
+    let resource = json!({"id": "{{ object.metadata.name }}", "inventory": inventory, "scanEvery": "1h"});
+    scene
+        .write_rule("main", json!({"resource": resource, "allow": {"http": [scene.grant(json!({"readOnly": true}))]}}));
     let host = scene.start().await;
+    host.logs("scanned for leaks").await;
     scene.doomed("a").await;
     let has_a_deletion = |metrics: &String| metrics.contains("deletion_duration_seconds_count");
     let metrics =

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -10,6 +12,9 @@ use super::index::{Entry, Index};
 use crate::catalog::{LoadedRule, Revision};
 use crate::cluster::{ApiError, Cluster, Kind};
 use crate::resources::Place;
+
+/// How old a view of the owners may be. With no margin, cleanups would all wait for each other's release.
+pub const MARGIN: Duration = Duration::from_millis(250);
 
 type Slot = tokio::sync::Mutex<Option<Listed>>;
 
@@ -49,7 +54,10 @@ impl Lists {
             index.0.extend(id.map(|id| Arc::new(Entry::new(&rule.name, id, &object))));
         });
         let found = kind.await.map(|kind| kind.map(|kind| (kind, Arc::new(index))));
-        last.insert(Listed { began, next_not_before: Instant::now() + began.elapsed(), found }).found.clone()
+        let (next_not_before, kept) = (Instant::now() + began.elapsed(), slot.clone());
+        // Nobody else may be waiting, and the slot has to last for as long as it has a say.
+        tokio::spawn(tokio::time::sleep_until(next_not_before.max(began + MARGIN)).map(|()| drop(kept)));
+        last.insert(Listed { began, next_not_before, found }).found.clone()
     }
 
     fn slot(&self, key: (Revision, Place)) -> Arc<Slot> {

@@ -8,7 +8,6 @@ mod view;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -21,10 +20,7 @@ use crate::lifecycle::{Owner, OwnerState, Sharing};
 use crate::object::{Identity, Object};
 use crate::resources::{self, Place};
 use index::Wanted;
-use lists::Lists;
-
-/// How old the proof of a watch may be. With no margin, cleanups would all wait for each other's release.
-const MARGIN: Duration = Duration::from_millis(250);
+use lists::{Lists, MARGIN};
 
 #[derive(Default)]
 pub struct Owners {
@@ -86,7 +82,7 @@ impl Owners {
             let is_own = view.as_ref().zip(own_view.as_ref()).is_some_and(|(view, own)| Arc::ptr_eq(view, own));
             let recently = asked.checked_sub(MARGIN).unwrap_or(asked);
             let time = if is_own { recently } else { recently.max(since) };
-            let list = self.lists.owners(cluster, loaded, &place, asked);
+            let list = self.lists.owners(cluster, loaded, &place, if is_own { asked } else { time });
             let listed = match &watched {
                 Some((view, _)) => tokio::select! {
                     biased;

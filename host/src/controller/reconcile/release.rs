@@ -29,7 +29,8 @@ impl Cleanup {
         if let Some((_, error)) = refused.take().filter(|(earlier, _)| *earlier == patch) {
             return Err(failed(error));
         }
-        let was_recorded = self.has_recorded_let_go();
+        let is_for_this = |let_go: &LetGo| skipped.as_ref().is_some_and(|why| let_go.why == why.to_string());
+        let was_recorded = self.has_recorded_let_go() && self.let_go.as_deref().is_some_and(is_for_this);
         if let Some(why) = skipped.as_ref().filter(|_| !was_recorded) {
             warn!(%why, "letting go without cleanup");
             self.let_go = Some(Box::new(LetGo::new(rule.name.clone(), why.to_string())));

@@ -9,6 +9,7 @@ use tracing::Instrument;
 use super::cleanup::Cleanup;
 use super::requeue::Requeue;
 use super::retire_after::Verdict;
+use super::trigger::Trigger;
 use crate::attempt::Attempt;
 use crate::audit::Decision;
 use crate::controller::owners::Inquiry;
@@ -77,6 +78,7 @@ impl Cleanup {
         if let Some(object) = &object {
             self.status.refresh(object, &self.loaded.rule);
             if self.loaded.rule.finalizers_on(object).next().is_some() {
+                self.loaded.rule.resource_id(object).ok().flatten().into_iter().for_each(|id| self.history.aim_at(id));
                 self.watch_for_bypass(object);
             }
         }
@@ -102,10 +104,14 @@ impl Cleanup {
         let span = tracing::error_span!("attempt", number, plugin = loaded.plugin_digest().map(|digest| &digest[..19]));
         // A clone, so that a trigger which arrives meanwhile is still new afterwards.
         let mut triggers = self.triggers.clone();
+        // The watch may be behind the live object, so the id that it has now is no news either.
+        let known_ids = [None, loaded.rule.resource_id(object).ok().flatten(), triggers.borrow().resource_id.clone()];
+        let cancels =
+            |trigger: &Trigger| trigger.cancels(loaded.rule.mode) || !known_ids.contains(&trigger.resource_id);
         let (started, mut plugin_ran) = (Instant::now(), false);
         let ended = tokio::select! {
             biased;
-            () = triggers.wait_for(|trigger| trigger.cancels(loaded.rule.mode)).map(drop) => None,
+            () = triggers.wait_for(cancels).map(drop) => None,
             ended = attempt.run_noting(self.reconciler.effects.clone(), reserved, &mut plugin_ran).instrument(span) => Some(ended),
         };
         METRICS.attempt(

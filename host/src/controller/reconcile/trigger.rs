@@ -15,6 +15,7 @@ pub struct Trigger {
     pub step: Step,
     /// The value of the retry annotation. A new one cuts a back-off short.
     pub retry_mark: Option<String>,
+    pub resource_id: Option<String>,
 }
 
 impl Trigger {
@@ -34,6 +35,7 @@ impl Trigger {
 impl PartialEq for Trigger {
     fn eq(&self, other: &Self) -> bool {
         let revision = |trigger: &Self| trigger.loaded.as_ref().map(|loaded| loaded.revision);
-        revision(self) == revision(other) && (&self.step, &self.retry_mark) == (&other.step, &other.retry_mark)
+        revision(self) == revision(other)
+            && (&self.step, &self.retry_mark, &self.resource_id) == (&other.step, &other.retry_mark, &other.resource_id)
     }
 }

@@ -252,6 +252,7 @@ impl Dispatcher {
                     loaded: Some(loaded.clone()),
                     step: if is_put_back { PUT_BACK } else { step.clone() },
                     retry_mark,
+                    resource_id: rule.resource_id(object).ok().flatten(),
                 };
                 let names: Vec<_> = rule.finalizers_on(object).map(str::to_owned).collect();
                 let triggers = match earlier {

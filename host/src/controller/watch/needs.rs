@@ -56,7 +56,7 @@ impl Needs {
             let earlier = before.iter().position(|own| own.entry.rule == rule.name).map(|at| before.swap_remove(at));
             if let Some(earlier) =
                 earlier.as_ref().map(|own| &own.entry.id).filter(|earlier| Some(*earlier) != id.as_ref())
-                && rule.cares_for(object)
+                && (rule.holds(object) || (rule.is_adding() && !object.is_deleting() && rule.cares_for(object)))
             {
                 notices.id_changed(earlier, id.as_deref(), loaded, object);
             }

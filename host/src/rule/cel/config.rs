@@ -202,7 +202,7 @@ mod tests {
             (json!({"step": ["{{ captured.id }}"]}), "step[0]: names `captured`"),
             (json!({"step": "https://h/{item.id}"}), "with two braces"),
             (json!({"where": "item.name == '{{ object.metadata.name }}'"}), "where: takes no template; it is CEL"),
-            (json!({"where": "body.name == 'a'"}), "the variables are `object`, `item`"),
+            (json!({"where": "body.name == 'a'"}), "the variables are `object`, `resource`, `item`"),
             (json!({"where": "item.?name == 'a'"}), "compares an optional"),
             (json!({"statement": "DROP {{ object.metadata.name }}"}), "takes no template; use parameters"),
         ] {

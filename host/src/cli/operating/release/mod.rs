@@ -86,6 +86,10 @@ struct Released {
 }
 
 pub async fn execute(options: Options) -> Result<ExitCode> {
+    ensure!(
+        !(options.audit.is_stdout() && options.output.is_json()),
+        "-o json needs stdout to itself; give --audit-log a file"
+    );
     let cluster = options.connection.connect().await?;
     let released = match Installation::find(&cluster, &options.connection).await {
         Err(error) if options.ignore_not_found && error.is::<NotInstalled>() => {

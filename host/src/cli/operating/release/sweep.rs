@@ -72,8 +72,8 @@ pub struct Sweep<'a> {
     /// By UID, so that a later round does not record one again.
     let_gos: Mutex<HashMap<String, LetGo>>,
     audit_log: Option<AuditLog>,
-    /// The UIDs that have their lines.
-    audited: Mutex<HashSet<String>>,
+    /// The UIDs that have their lines, each with the rules of those.
+    audited: Mutex<HashSet<(String, Vec<String>)>>,
 }
 
 impl<'a> Sweep<'a> {
@@ -150,11 +150,12 @@ impl<'a> Sweep<'a> {
         let earlier = self.let_gos.lock().remove(&target.uid);
         let mut let_go = release.object.deleted_at.map(|_| earlier.unwrap_or_else(new));
         let audit = async {
-            let Some(log) = self.audit_log.as_ref().filter(|_| !self.audited.lock().contains(&target.uid)) else {
+            let key = (target.uid.clone(), release.rules.clone());
+            let Some(log) = self.audit_log.as_ref().filter(|_| !self.audited.lock().contains(&key)) else {
                 return Ok(());
             };
             log.write(&lines.iter().map(|line| line.clone().by(user).restamped()).collect::<Vec<_>>()).await?;
-            self.audited.lock().insert(target.uid.clone());
+            self.audited.lock().insert(key);
             Ok(())
         };
         let released = cluster.release(kind, patch, let_go.as_mut(), audit).await;
