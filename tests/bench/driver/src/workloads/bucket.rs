@@ -32,7 +32,7 @@ pub async fn run(options: &Options, results: &mut Results) -> Result<()> {
     });
     write_spec(&arena, "bench", spec, "!held")?;
     for keys in [FEW, MANY] {
-        for round in options.rounds(3) {
+        for round in options.rounds(2) {
             for contender in options.lineup(&[Contender::Epilogue, Contender::Boto3], round) {
                 minio.make_bucket(BUCKET).await;
                 minio.fill(BUCKET, options.count(keys)).await;
