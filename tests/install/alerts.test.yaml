@@ -169,6 +169,7 @@ tests:
               summary: Rule dns has been paused for an hour.
               description: Its deletions wait until someone runs `epilogue resume`.
   - name: a leak, and a scan that fails
+    interval: 1m
     input_series:
       - {series: 'epilogue_leaked_resources{job="epilogue", namespace="e", rule="dns"}', values: 2x70}
       - {series: 'epilogue_leaked_resources{job="epilogue", namespace="e", rule="fine"}', values: 0x70}
