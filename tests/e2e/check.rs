@@ -76,9 +76,14 @@ doris-disaggregated-claims   Active   PersistentVolumeClaim   pvc-in-use   apach
 
 #[test]
 fn the_rules_in_the_docs_are_valid() {
-    for page in
-        ["README.md", "docs/rules.md", "docs/recipes.md", "plugins/sdk/README.md", "plugins/http-call/README.md"]
-    {
+    for page in [
+        "README.md",
+        "docs/rules.md",
+        "docs/recipes.md",
+        "docs/resources.md",
+        "plugins/sdk/README.md",
+        "plugins/http-call/README.md",
+    ] {
         let text = repository_file(page);
         let rules: Vec<_> = text
             .split("```")

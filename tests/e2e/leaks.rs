@@ -135,6 +135,20 @@ async fn it_handles_100_000_ids() {
 }
 
 #[tokio::test]
+async fn a_sql_inventory_needs_a_connection_that_only_reads() {
+    let scene = Scene::new().await;
+    let connection = json!({"name": "main", "driver": "mysql", "address": "127.0.0.1:1", "username": "u"});
+    let resource =
+        json!({"id": "{{ object.metadata.name }}", "inventory": {"connection": "main", "query": "SELECT 1"}});
+    let config = json!({"connection": "main", "steps": [{"execute": "SELECT 1"}]});
+    scene.write_rule(
+        "main",
+        json!({"plugin": "sql", "config": config, "resource": resource, "allow": {"sql": [connection]}}),
+    );
+    is_in_doubt(&scene, "resource.inventory.connection: an inventory may use only").await;
+}
+
+#[tokio::test]
 async fn a_scan_feeds_the_status_and_the_metrics() {
     const LEAKED: &str = r#"epilogue_leaked_resources{rule="main"}"#;
     const UP: &str = r#"epilogue_leak_scan_up{rule="main"}"#;

@@ -22,9 +22,6 @@ pub async fn run(setup: &Setup<'_>, workload: &Workload<'_>) {
     write_rule(scene, outside, json!({"mode": "Retire", "retire": {"confirm": "main"}}));
     scene.has_finalizers("live", &[]).await;
 
-    // Its record of that is lost.
-    std::fs::write(scene.audit_log.as_ref().unwrap(), "").unwrap();
-
     // It takes an outage for success.
     outside.set(Mood::Failing);
     let url = format!("{}/{{{{ object.metadata.uid }}}}", outside.url);
@@ -50,6 +47,8 @@ pub async fn run(setup: &Setup<'_>, workload: &Workload<'_>) {
     });
     workload.delete("robbed").await;
     scene.gone("robbed").await;
+    // Its record of all that is lost.
+    std::fs::write(scene.audit_log.as_ref().unwrap(), "").unwrap();
     workload.delete("stuck").await;
     tokio::time::sleep(NOTICE + NOTICE / 3).await;
 }
