@@ -9,7 +9,6 @@ use sha2::{Digest, Sha256};
 use crate::capability::{Effects, Granted, Guard, MASK};
 use crate::catalog::LoadedRule;
 use crate::object::Object;
-use crate::outcome::{Cause, Saved};
 use crate::reply_budget::ReplyRoom;
 use crate::rule::{Reserved, Resource};
 use crate::sandbox::{AttemptContext, InventoryPage};
@@ -34,17 +33,7 @@ pub async fn list_inventory(
         let guard = Guard::new(nothing.clone(), reserved.clone(), effects.host_namespace());
         let room = ReplyRoom::new(reply_share.clone());
         let granted = Arc::new(Granted::new(effects.clone(), rule.grants.for_inventory(), guard, room));
-        let context = AttemptContext {
-            rule: rule.name.clone(),
-            object: nothing,
-            resource_id: None,
-            cause: Cause::Deleted,
-            number: 1,
-            retry_requested: false,
-            saved: Saved::default(),
-            config: config.clone(),
-            capabilities: granted.clone(),
-        };
+        let context = AttemptContext::first(rule.name.clone(), nothing, config.clone(), granted.clone());
         let page = cleaner.plugin.exports.inventory_page(context, &cursor, rule.limits, cpu_share).await;
         let InventoryPage { ids: more, next } = page.and_then(vetted).map_err(|why| {
             let sent = granted.refused_credentials().map(|sent| format!("; the host sent {sent}")).unwrap_or_default();

@@ -50,22 +50,7 @@ pub async fn run(context: Arc<ControllerContext>, effects: Arc<dyn Effects>) {
 async fn scan(context: Arc<ControllerContext>, effects: Arc<dyn Effects>, loaded: Arc<LoadedRule>, every: Duration) {
     let mut failures = 0;
     loop {
-        let rule_set = context.rule_set();
-        let (rules, reserved) = (rule_set.catalog.written(), rule_set.reserved.clone());
-        let search =
-            Search { cluster: &context.cluster, effects: effects.clone(), reserved, loaded: &loaded, rules: &rules };
-        let found = match rule_set.catalog.faults.first() {
-            Some(fault) => Err(format!("a rule that does not load may have owners: {fault}")),
-            None => search.run(&|_| {}).await,
-        };
-        let found = found.map(|found| Scan {
-            time: Timestamp::now(),
-            resources: found.resources,
-            leaks: found.leaks.len(),
-            examples: found.leaks.iter().take(MOST_EXAMPLES).map(|id| text::printable(id, 200)).collect(),
-        });
-        drop(rules);
-        drop(rule_set);
+        let found = scan_once(&context, effects.clone(), &loaded).await;
         let (rule, sooner) = (&loaded.rule.name, back_off(RETRY, failures, fastrand::u64(..)).min(every));
         match &found {
             Ok(Scan { resources, leaks, .. }) => info!(rule, resources, leaks, "scanned for leaks"),
@@ -75,6 +60,25 @@ async fn scan(context: Arc<ControllerContext>, effects: Arc<dyn Effects>, loaded
         report(&context, rule, Some(found));
         tokio::time::sleep(if failures == 0 { every } else { sooner }).await;
     }
+}
+
+async fn scan_once(
+    context: &ControllerContext,
+    effects: Arc<dyn Effects>,
+    loaded: &LoadedRule,
+) -> Result<Scan, String> {
+    let rule_set = context.rule_set();
+    if let Some(fault) = rule_set.catalog.faults.first() {
+        return Err(format!("a rule that does not load may have owners: {fault}"));
+    }
+    let (rules, reserved) = (rule_set.catalog.written(), rule_set.reserved.clone());
+    let found = Search { cluster: &context.cluster, effects, reserved, loaded, rules: &rules }.run(&|_| {}).await?;
+    Ok(Scan {
+        time: Timestamp::now(),
+        resources: found.resources,
+        leaks: found.leaks.len(),
+        examples: found.leaks.iter().take(MOST_EXAMPLES).map(|id| text::printable(id, 200)).collect(),
+    })
 }
 
 /// After a failure, no earlier leak is named any more.

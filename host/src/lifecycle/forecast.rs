@@ -55,12 +55,10 @@ impl Forecast {
 
     /// The step that takes the place of an attempt, if any.
     pub fn diversion(&self) -> Option<Step> {
-        match (&self.skip_when_error, self.skip_when, Sharing::among(self.other_owners.iter().flatten())) {
-            (Some(why), ..) => Some(Step::Hold(Hold::SkipWhenFails(why.clone()))),
-            (_, Some(true), _) => Some(Step::LetGo(LetGoReason::SkipWhen)),
-            (.., Sharing::With(owner)) => Some(Step::LetGo(LetGoReason::Shared(owner))),
-            (.., Sharing::Awaits(owner)) => Some(Step::Hold(Hold::UnprotectedOwner(owner))),
-            (.., Sharing::Alone) => None,
+        match (&self.skip_when_error, self.skip_when) {
+            (Some(why), _) => Some(Step::Hold(Hold::SkipWhenFails(why.clone()))),
+            (_, Some(true)) => Some(Step::LetGo(LetGoReason::SkipWhen)),
+            _ => Sharing::among(self.other_owners.iter().flatten()).diversion(),
         }
     }
 

@@ -144,9 +144,7 @@ fn consider_owners(rule: &Rule, history: &History, now: Instant) -> Option<Step>
     match &history.sharing {
         None if history.due().is_some_and(|due| now < due) => None,
         None => Some(Step::Ask(Gate::Owners)),
-        Some(Sharing::With(owner)) => Some(Step::LetGo(LetGoReason::Shared(owner.clone()))),
-        Some(Sharing::Awaits(owner)) => Some(Step::Hold(Hold::UnprotectedOwner(owner.clone()))),
-        Some(Sharing::Alone) => None,
+        Some(sharing) => sharing.diversion(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::{Hold, LetGoReason, Step};
 use crate::object::Object;
 use crate::rule::{Mode, Rule};
 
@@ -52,6 +53,15 @@ impl Sharing {
             Some(Owner { object, state: OwnerState::Protected, .. }) => Self::With(object.clone()),
             Some(Owner { object, state: OwnerState::Unprotected, .. }) => Self::Awaits(object.clone()),
             _ => Self::Alone,
+        }
+    }
+
+    /// The step that takes the place of an attempt, if any.
+    pub(super) fn diversion(&self) -> Option<Step> {
+        match self {
+            Self::Alone => None,
+            Self::Awaits(owner) => Some(Step::Hold(Hold::UnprotectedOwner(owner.clone()))),
+            Self::With(owner) => Some(Step::LetGo(LetGoReason::Shared(owner.clone()))),
         }
     }
 }

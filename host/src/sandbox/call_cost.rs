@@ -16,8 +16,7 @@ use super::{AttemptContext, CallError, Capabilities, CpuShare, HttpRequest, Http
 use super::{Config as PluginConfig, SqlRequest, TcpRequest};
 use super::{compile::wrap, compiler, engines};
 use crate::object::Object;
-use crate::outcome::Saved;
-use crate::outcome::{Cause, Outcome};
+use crate::outcome::Outcome;
 use crate::rule::{Limits, Size};
 
 const CALLS: usize = 10_000;
@@ -50,17 +49,7 @@ async fn in_sandbox(wasm: &[u8]) -> Result<f64> {
     let mut times = Vec::new();
     for _ in 0..CALLS {
         let started = Instant::now();
-        let context = AttemptContext {
-            rule: "bench".to_owned(),
-            object: object.clone(),
-            resource_id: None,
-            cause: Cause::Deleted,
-            number: 1,
-            retry_requested: false,
-            saved: Saved::default(),
-            config: config.clone(),
-            capabilities: Arc::new(NoAccess),
-        };
+        let context = AttemptContext::first("bench".to_owned(), object.clone(), config.clone(), Arc::new(NoAccess));
         let (outcome, _) = plugin.exports.cleanup(context, limits, &cpu_share).await;
         times.push(started.elapsed());
         ensure!(outcome == Outcome::Done { note: None }, "the guest said {outcome:?}");

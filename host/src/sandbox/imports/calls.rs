@@ -96,6 +96,14 @@ pub struct AttemptContext {
     pub capabilities: Arc<dyn Capabilities>,
 }
 
+impl AttemptContext {
+    /// For a call that has no earlier attempts and no resource.
+    pub fn first(rule: String, object: Arc<Object>, config: Config, capabilities: Arc<dyn Capabilities>) -> Self {
+        let (cause, saved) = (Cause::Deleted, Saved::default());
+        Self { rule, object, resource_id: None, cause, number: 1, retry_requested: false, saved, config, capabilities }
+    }
+}
+
 impl CallError {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, status: None, message: message.into() }
