@@ -6,6 +6,17 @@ rules: {}
 #    config: …
 #    allow: …
 
+# Rules as cluster objects, and teams' own rules. docs/teams.md has the details.
+clusterRules:
+  enabled: false
+  # Set it to false in all releases but one. An uninstall keeps the CRDs.
+  installCRDs: true
+  # Lets whoever has the role edit in a namespace write its NamespaceRules, and the role view read them.
+  aggregateRoles: true
+
+# Each RuleClass's spec, by its name. The host's RBAC follows from these too.
+classes: {}
+
 # ConfigMaps of rule files and small plugins, for the same directory. The chart does not read them,
 # so their RBAC comes from `epilogue manifests rbac`. Each name must begin with "epilogue-".
 existingConfigMaps: []

@@ -19,6 +19,7 @@ mod metrics;
 mod object;
 mod oci;
 mod outcome;
+mod pace;
 mod permission;
 mod reply_budget;
 mod resources;

@@ -1,4 +1,5 @@
-//! The Prometheus metrics. Labels are rule names, kinds and fixed words, never anything from an object.
+//! The Prometheus metrics. Labels are the names of administrators' rules and classes, kinds and fixed words, never
+//! anything from an object or a team.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
@@ -14,7 +15,8 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
 use crate::ledger::FailureCause;
-use crate::rule::Controls;
+use crate::lifecycle::State;
+use crate::rule::{Controls, Counts, Rule};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms = Family<Labels<1>, Histogram, fn() -> Histogram>;
@@ -50,7 +52,14 @@ pub struct Metrics {
     pub leader: Gauge,
     registry: Registry,
     rules: Mutex<BTreeSet<String>>,
-    census: Mutex<HashMap<u64, (String, Tally)>>,
+    census: Mutex<HashMap<u64, CensusEntry>>,
+}
+
+struct CensusEntry {
+    label: String,
+    /// Only for a team's rule, where it differs from the label.
+    rule: Option<Box<str>>,
+    tally: Tally,
 }
 
 /// What one object counts as.
@@ -161,7 +170,7 @@ impl Metrics {
         self.failing.clear();
         rules.iter().for_each(|name| self.start_failing_at_zero(name));
         for (name, cause, count) in failures {
-            self.failing.get_or_create(&pair(name, "cause", cause)).set(count.try_into().unwrap_or(i64::MAX));
+            self.failing.get_or_create(&pair(name, "cause", cause)).inc_by(count.try_into().unwrap_or(i64::MAX));
         }
     }
 
@@ -211,6 +220,21 @@ impl Metrics {
         self.requests.get_or_create(&[("method", method.to_string()), ("code", code.to_owned())]).inc();
     }
 
+    /// By rule, its held objects and its orphans.
+    pub fn counts(&self) -> HashMap<String, Counts> {
+        let stuck = [State::Stalled, State::Braked, State::Overdue, State::Orphaned].map(|state| state.to_string());
+        let mut all: HashMap<String, Counts> = HashMap::new();
+        for CensusEntry { label, rule, tally } in self.census.lock().values() {
+            *all.entry(rule.as_deref().unwrap_or(label).to_owned()).or_default() += match tally {
+                Tally::Held { state, .. } => {
+                    Counts { held: 1, stuck: stuck.contains(state).into(), ..Counts::default() }
+                }
+                Tally::Orphan => Counts { orphans: 1, ..Counts::default() },
+            };
+        }
+        all
+    }
+
     /// In the OpenMetrics text format.
     pub fn encode(&self) -> String {
         let rules = self.rules.lock();
@@ -220,7 +244,7 @@ impl Metrics {
             drop((self.oldest.get_or_create(&rule(name)), self.orphans.get_or_create(&rule(name))));
         }
         let now = Timestamp::now();
-        for (name, tally) in self.census.lock().values() {
+        for CensusEntry { label: name, tally, .. } in self.census.lock().values() {
             let Tally::Held { state, deleted_at } = tally else {
                 self.orphans.get_or_create(&rule(name)).inc();
                 continue;
@@ -255,15 +279,22 @@ impl Tally {
 }
 
 impl Counted {
-    pub fn new(rule: &str, tally: Tally) -> Self {
+    pub fn new(rule: &Rule, tally: Tally) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let id = NEXT.fetch_add(1, Ordering::Relaxed);
-        METRICS.census.lock().insert(id, (rule.to_owned(), tally));
+        METRICS.census.lock().insert(
+            id,
+            CensusEntry {
+                label: rule.label().to_owned(),
+                rule: rule.is_of_a_team().then(|| rule.name.as_str().into()),
+                tally,
+            },
+        );
         Self(id)
     }
 
     pub fn set(&self, tally: Tally) {
-        METRICS.census.lock().entry(self.0).and_modify(|(_, known)| *known = tally);
+        METRICS.census.lock().entry(self.0).and_modify(|known| known.tally = tally);
     }
 }
 

@@ -24,6 +24,11 @@ impl Throttle {
         admitted
     }
 
+    /// Whether it is as good as new.
+    pub fn is_idle(&self, now: Instant) -> bool {
+        self.paid_until <= now
+    }
+
     /// How long until it admits one more.
     pub fn delay(&self, now: Instant) -> Duration {
         (self.paid_until + self.interval).saturating_duration_since(now + self.interval * self.burst)

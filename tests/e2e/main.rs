@@ -42,3 +42,4 @@ mod skip;
 mod skip_when;
 mod status;
 mod target_secrets;
+mod teams;

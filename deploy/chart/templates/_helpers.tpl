@@ -90,3 +90,16 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{- toJson (dict "group" $group "version" (base $entry.apiVersion) "plural" ($told.plural | default $plural)
   "namespaced" (not (or $told.clusterScoped (has $key $clusterScoped)))) -}}
 {{- end -}}
+
+{{- /* (list ROOT SPECS): adds each rule's spec, and for each class the widest rule that it allows. */ -}}
+{{- define "epilogue.addSpecs" -}}
+{{- $specs := last . -}}
+{{- range $name, $spec := (first .).Values.rules }}{{ $_ := set $specs $name $spec }}{{ end -}}
+{{- range $name, $class := (first .).Values.classes -}}
+{{- if $class -}}
+  {{- $match := list -}}
+  {{- range $class.kinds }}{{ $match = append $match (merge (dict "namespaces" $class.namespaces) .) }}{{ end -}}
+  {{- $_ := set $specs (printf "class:%s" $name) (set (pick $class "allow") "match" $match) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}

@@ -54,6 +54,9 @@ spec:
             - --instance={{ .Values.instance }}
             - --log-format={{ .Values.log.format }}
             - --log-level={{ .Values.log.level }}
+            {{- if (.Values.clusterRules | default dict).enabled }}
+            - --cluster-rules
+            {{- end }}
             {{- range .Values.watchNamespaces }}
             - --namespace={{ . }}
             {{- end }}

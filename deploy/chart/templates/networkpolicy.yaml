@@ -15,7 +15,9 @@
 {{- if .Values.networkPolicy.egressFromRules }}
   {{- /* DNS, and the usual ports of an API server. */}}
   {{- $ports := dict "53" true "443" true "6443" true }}
-  {{- range $name, $spec := .Values.rules }}
+  {{- $specs := dict }}
+  {{- include "epilogue.addSpecs" (list . $specs) }}
+  {{- range $name, $spec := $specs }}
     {{- $allow := ($spec | default dict).allow | default dict }}
     {{- range $allow.http }}
       {{- range compact (list .url (dig "auth" "oauth2" "tokenUrl" "" .) (dig "auth" "login" "url" "" .) (dig "auth" "aws" "webIdentity" "stsUrl" "" .)) }}

@@ -55,7 +55,29 @@
   {{- include "epilogue.allow" (list $roles "" (dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions") "verbs" (list "get" "list"))) }}
 {{- end }}
 
-{{- range $name, $spec := .Values.rules }}
+{{- $ledger := dict }}
+{{- if .Release.IsUpgrade }}
+  {{- $ledger = lookup "v1" "ConfigMap" $home $ledgerName | dig "data" "ledger.json" "{}" | fromJson }}
+{{- end }}
+
+{{- /* After clusterRules has been turned off, the uninstall hook still has to free the rule objects. */}}
+{{- $had := dict }}
+{{- if $ledger.claimsRuleObjects }}{{ $had = lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" $roleName }}{{ end }}
+{{- if or (.Values.clusterRules | default dict).enabled (contains "ruleclasses" (toJson $had.rules)) }}
+  {{- range $plural := list "rules" "ruleclasses" "namespacerules" }}
+    {{- range and (eq $plural "namespacerules") $.Values.watchNamespaces | default (list "") }}
+      {{- include "epilogue.allow" (list $roles . (dict "apiGroups" (list "epilogue.dev") "resources" (list $plural) "verbs" $targetVerbs)) }}
+      {{- include "epilogue.allow" (list $roles . (dict "apiGroups" (list "epilogue.dev") "resources" (list (printf "%s/status" $plural)) "verbs" (list "patch"))) }}
+    {{- end }}
+  {{- end }}
+  {{- $get := dict "apiGroups" (list "") "resources" (list "namespaces") "verbs" (list "get") }}
+  {{- with .Values.watchNamespaces }}{{ $_ := set $get "resourceNames" . }}{{ end }}
+  {{- include "epilogue.allow" (list $roles "" $get) }}
+{{- end }}
+
+{{- $specs := dict }}
+{{- include "epilogue.addSpecs" (list . $specs) }}
+{{- range $name, $spec := $specs }}
 {{- if $spec }}
   {{- $grants := dig "allow" "kubernetes" list $spec }}
   {{- $credentials := dict "secretKeyRef" list "targetSecretKeyRef" list "serviceAccountToken" list }}
@@ -109,8 +131,7 @@ Objects may keep the finalizer of a rule that has left the values. While the led
 host keeps what it needs to report and release them. Only what it has already: the host writes the ledger.
 */}}
 {{- if .Release.IsUpgrade }}
-  {{- $ledger := lookup "v1" "ConfigMap" $home $ledgerName | dig "data" "ledger.json" "{}" | fromJson }}
-  {{- range concat ($ledger.claims | default list) ($ledger.secretClaims | default list) }}
+  {{- range concat ($ledger.claims | default list) ($ledger.classClaims | default list) ($ledger.secretClaims | default list) }}
     {{- $within := .within | default list }}
     {{- if hasKey . "scope" }}{{ $within = index $ledger.scopes (int .scope) }}{{ end }}
     {{- $resource := include "epilogue.resource" (list $ .) | fromJson }}

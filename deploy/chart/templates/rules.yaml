@@ -5,6 +5,14 @@
 {{- $_ := set $data (printf "%s.yaml" $name) (printf "%s\n" (toYaml $rule)) }}
 {{- end }}
 {{- end }}
+{{- range $name, $spec := .Values.classes }}
+{{- if $spec }}
+{{- if not ($.Values.clusterRules | default dict).enabled }}{{ fail "classes need clusterRules.enabled" }}{{ end }}
+{{- $class := dict "apiVersion" "epilogue.dev/v1" "kind" "RuleClass" "metadata" (dict "name" $name) "spec" $spec }}
+{{- /* No rule's name has an underscore. */}}
+{{- $_ := set $data (printf "class_%s.yaml" $name) (printf "%s\n" (toYaml $class)) }}
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:

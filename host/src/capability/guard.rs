@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::operation::{apply_patch, operations};
 use crate::cluster::Kind;
 use crate::object::{Object, api_group};
+use crate::rule::RuleKind;
 use crate::rule::grant::is_offered_as_credential;
 use crate::rule::{Reserved, names};
 use crate::sandbox::CallError;
@@ -62,6 +63,9 @@ impl Guard {
         let namespace = namespace.unwrap_or_default();
         if self.is_injected_secret(address) {
             return Err(refusal(&format!("touch Secret {namespace}/{name}, which a rule injects")));
+        }
+        if is_rule_object(address.group, kind) {
+            return Err(refusal(&format!("touch a {kind}, which says what plugins may do")));
         }
         let is_host_state = HOST_STATE.contains(&(address.group, kind))
             && namespace == self.host_namespace
@@ -133,7 +137,7 @@ impl Guard {
         let (group, kind) = (kind.group(), kind.name.kind.as_str());
         let may_list_host_state =
             HOST_STATE.contains(&(group, kind)) && namespace.is_none_or(|name| name == self.host_namespace);
-        if (group, kind) != ("", "Secret") && !may_list_host_state {
+        if (group, kind) != ("", "Secret") && !may_list_host_state && !is_rule_object(group, kind) {
             return Ok(page);
         }
         let mut page: Value = serde_json::from_str(&page)?;
@@ -214,6 +218,10 @@ fn check_trial_cost(operations: &[PatchOperation]) -> Result<(), CallError> {
         )));
     }
     Ok(())
+}
+
+fn is_rule_object(group: &str, kind: &str) -> bool {
+    group == api_group(RuleKind::API_VERSION) && RuleKind::named(kind).is_some()
 }
 
 fn refusal(what: &str) -> CallError {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::inventory;
 use crate::document::{Origin, Problem, Templates, conform};
 use crate::object::Object;
+use crate::rule::Class;
 use crate::rule::grant::missing_connection;
 use crate::rule::{ConfigTemplate, Mode, Rule, Scope, Size};
 use crate::sandbox::{Config, Plugin};
@@ -27,6 +28,7 @@ impl Cleaner {
         let fail_on = |problems: Vec<Problem>| if problems.is_empty() { Ok(()) } else { Err(problems) };
         let placed = |problem: Problem| vec![problem.under(CONFIG)];
         fail_on(lack_of_memory(rule, &plugin).into_iter().collect())?;
+        fail_on(rule.team.iter().filter_map(|team| team.needless_config()).collect())?;
 
         let mut config = rule.config.clone();
         let conformed =
@@ -51,9 +53,17 @@ impl Cleaner {
         Ok(Self { config: Arc::new(template), inventory, plugin, notices, is_unchecked: conformed.deferred })
     }
 
+    /// What would keep every rule of the class from loading.
+    pub async fn check_class(class: &Class, plugin: Arc<Plugin>) -> Vec<Problem> {
+        if class.fixes_config() {
+            return Self::new(&class.widest, plugin).await.err().unwrap_or_default();
+        }
+        lack_of_memory(&class.widest, &plugin).into_iter().chain(lack_of_access(&class.widest, &plugin)).collect()
+    }
+
     /// The config for one object, with its templates expanded and the result vetted.
     pub async fn config_for(&self, object: &Object, resource_id: Option<&str>, rule: &Rule) -> Result<Config, Problem> {
-        let mut config = self.config.expand(&Scope::new(object).for_resource(resource_id))?;
+        let mut config = self.config.expand(&Scope::new(object).for_resource(resource_id).paced(&rule.pace))?;
         if self.config.has_templates() {
             let fail_on = |problems: Vec<Problem>| problems.into_iter().next().map_or(Ok(()), Err);
             let schema = &self.plugin.description.config_schema;
@@ -63,7 +73,12 @@ impl Cleaner {
             }
             fail_on(self.plugin.config_schema.problems(&config, Templates::Expanded))?;
         }
-        Ok(Config { value: config, template: self.config.clone(), description: self.plugin.description.clone() })
+        Ok(Config {
+            value: config,
+            template: self.config.clone(),
+            description: self.plugin.description.clone(),
+            pace: rule.pace.clone(),
+        })
     }
 }
 

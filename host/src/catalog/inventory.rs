@@ -44,9 +44,12 @@ pub fn config(rule: &Rule, plugin: &Plugin) -> Result<Option<Config>, Vec<Proble
     }
     let value = template.expand(&Scope::new(&Object::new(Value::Null))).map_err(placed)?;
     match plugin.inventory_schema.problems(&value, Templates::Expanded) {
-        problems if problems.is_empty() => {
-            Ok(Some(Config { value, template: Arc::new(template), description: plugin.description.clone() }))
-        }
+        problems if problems.is_empty() => Ok(Some(Config {
+            value,
+            template: Arc::new(template),
+            description: plugin.description.clone(),
+            pace: rule.pace.clone(),
+        })),
         problems => Err(problems.into_iter().flat_map(placed).collect()),
     }
 }

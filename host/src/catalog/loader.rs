@@ -1,27 +1,19 @@
 //! Builds each catalog from parsed documents, plugin files and from the catalog before it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::binding::{LoadReport, bind};
+use super::definitions::Definitions;
 use super::listing::PluginFiles;
-use super::plugins::{Patience, Plugins, Unavailable};
-use super::{Catalog, Cleaner, InDoubt, LoadedRule, Revision, RuleSources};
-use crate::document::{Diagnostic, Parsed, Problem};
+use super::plugins::{Patience, Plugins};
+use super::{Catalog, Classes, InDoubt, LoadedClass, LoadedRule, Revision, RuleSources, SharedObjects, teams};
+use crate::document::{Diagnostic, Document, Parsed, Problem};
+use crate::ledger::Ledger;
 use crate::oci::Puller;
-use crate::rule::{self, Rule, Site, Standing, order};
+use crate::rule::{self, Class, Rule, RuleObject, Site, order};
 use crate::sandbox::{Plugin, Sandbox};
-
-#[derive(Default, PartialEq)]
-pub struct LoadReport {
-    pub faults: Vec<Diagnostic>,
-    pub notices: Vec<Diagnostic>,
-    /// The rules that run on in their last good version.
-    pub kept: BTreeSet<String>,
-    pub removed: Vec<String>,
-    /// The plugins that are still being obtained.
-    pub awaited: Vec<String>,
-}
 
 pub struct Loader {
     plugins: Plugins,
@@ -29,6 +21,17 @@ pub struct Loader {
     previous: Arc<Catalog>,
     /// The next [`Catalog::files`].
     files: BTreeMap<String, String>,
+    /// The last good version of each class, and where it was last seen.
+    classes: BTreeMap<String, Arc<Class>>,
+    class_files: BTreeMap<String, String>,
+}
+
+/// What the sources define, with the last good version of whatever is in doubt.
+struct Written {
+    rules: BTreeMap<String, Rule>,
+    in_doubt: InDoubt,
+    classes_in_doubt: InDoubt,
+    namespace_rules: Vec<Document>,
 }
 
 impl Loader {
@@ -38,6 +41,8 @@ impl Loader {
             site: Site::default(),
             previous: Arc::default(),
             files: BTreeMap::new(),
+            classes: BTreeMap::new(),
+            class_files: BTreeMap::new(),
         }
     }
 
@@ -45,9 +50,30 @@ impl Loader {
         Self { site, ..self }
     }
 
-    /// Waits for every plugin, however large.
-    pub async fn load(&mut self, sources: &RuleSources, files: &PluginFiles) -> (Arc<Catalog>, LoadReport) {
-        self.load_with(sources, files, Patience::Everything).await
+    /// Takes up from an earlier host where each name was defined, and which classes there were.
+    pub fn remember(&mut self, ledger: &Ledger) {
+        self.files =
+            ledger.rules.iter().filter_map(|(name, record)| Some((name.clone(), record.file.clone()?))).collect();
+        for (name, record) in &ledger.classes {
+            self.classes.extend(record.class(name, &self.site).map(|class| (name.clone(), Arc::new(class))));
+            self.class_files.insert(name.clone(), record.file.clone());
+        }
+    }
+
+    /// For a command. It waits for every plugin, however large, and has the teams' rules among the others.
+    ///
+    /// `namespace` is for the NamespaceRules that name none. `objects` count as far as the sources do not replace them.
+    pub async fn load(
+        &mut self,
+        sources: &RuleSources,
+        files: &PluginFiles,
+        namespace: Option<&str>,
+        objects: &[Arc<RuleObject>],
+    ) -> (Arc<Catalog>, LoadReport) {
+        let shared = SharedObjects::beside(sources, objects);
+        let (mut catalog, mut report, written) = self.build(sources, shared, files, Patience::Everything).await;
+        teams::add_to(&mut catalog, &mut report, written, namespace, objects).await;
+        (Arc::new(catalog), report)
     }
 
     /// Ends when a plugin that a load left in the background has arrived or failed. The next load takes it up.
@@ -63,22 +89,42 @@ impl Loader {
         (self.plugins.loaded(), faults)
     }
 
-    pub(super) async fn load_with(
+    /// For the host, which loads the teams' rules apart.
+    pub(super) async fn reload(
         &mut self,
         sources: &RuleSources,
+        objects: SharedObjects,
         files: &PluginFiles,
         patience: Patience,
     ) -> (Arc<Catalog>, LoadReport) {
-        let mut report = LoadReport::default();
-        let mut in_doubt = InDoubt::default();
-        let written = self.read_rules(sources, &mut report, &mut in_doubt);
-        let wanted = written.values().map(|rule| rule.plugin.as_str()).collect();
+        let (mut catalog, mut report, namespace_rules) = self.build(sources, objects, files, patience).await;
+        let misplaced =
+            Problem::new("/kind", "a NamespaceRule works only in the cluster; apply it, and use --cluster-rules");
+        report.faults.extend(namespace_rules.iter().map(|document| document.origin.locate(&misplaced)));
+        catalog.faults.clone_from(&report.faults);
+        self.previous = Arc::new(catalog);
+        (self.previous.clone(), report)
+    }
+
+    async fn build(
+        &mut self,
+        sources: &RuleSources,
+        objects: SharedObjects,
+        files: &PluginFiles,
+        patience: Patience,
+    ) -> (Catalog, LoadReport, Vec<Document>) {
+        let mut report = LoadReport { faults: objects.faults.clone(), ..LoadReport::default() };
+        let Written { rules: written, mut in_doubt, classes_in_doubt, namespace_rules } =
+            self.read(sources, &objects, &mut report);
+        let of_classes = self.classes.values().filter(|class| !class.is_outline).map(|class| &class.widest);
+        let wanted = written.values().chain(of_classes).map(|rule| rule.plugin.as_str()).collect();
         report.faults.extend(self.plugins.refresh(files, wanted, patience).await);
         report.awaited = self.plugins.awaited();
 
         let mut rules = BTreeMap::new();
         for (name, rule) in written {
-            rules.insert(name, self.bind(rule, &mut report).await);
+            let (previous, plugin) = (self.previous.rules.get(&name), self.plugins.get(&rule.plugin));
+            rules.insert(name, bind(rule, previous, plugin, &mut report).await);
         }
         self.settle_conflicts(&mut rules, &mut report, &mut in_doubt);
         let rules = link(&rules);
@@ -86,67 +132,56 @@ impl Loader {
             let notices = loaded.cleaner.iter().flat_map(|cleaner| &cleaner.notices);
             report.notices.extend(notices.map(|notice| loaded.rule.origin.locate(notice)));
         }
+        let classes = self.load_classes(&rules, &objects, &classes_in_doubt, &mut report).await;
 
         report.removed = self.previous.rules.keys().filter(|name| !rules.contains_key(*name)).cloned().collect();
-
         let mut reserved = self.previous.reserved.as_ref().clone();
         rules.values().for_each(|loaded| reserved.add(&loaded.rule));
-        self.files.retain(|name, _| rules.contains_key(name));
-        self.previous = Arc::new(Catalog {
+        classes.all().for_each(|class| reserved.add(&class.widest));
+        self.files.retain(|name, file| rules.contains_key(name) || in_doubt.about(name, Some(file)).is_some());
+        let catalog = Catalog {
             revision: Revision::next(),
             rules,
             reserved: Arc::new(reserved),
             faults: report.faults.clone(),
             in_doubt,
             files: self.files.clone(),
-        });
-        (self.previous.clone(), report)
+            classes,
+            objects: Arc::new(objects),
+            teams: BTreeMap::new(),
+        };
+        (catalog, report, namespace_rules)
     }
 
-    /// Every rule as it is written now, or as it last was if its text is in doubt.
-    fn read_rules(
-        &mut self,
-        sources: &RuleSources,
-        report: &mut LoadReport,
-        in_doubt: &mut InDoubt,
-    ) -> BTreeMap<String, Rule> {
-        let mut definitions: BTreeMap<String, Vec<Rule>> = BTreeMap::new();
-        for (file_name, parsed) in sources {
-            let mut file = rule::read(parsed, &self.site);
+    fn read(&mut self, sources: &RuleSources, objects: &SharedObjects, report: &mut LoadReport) -> Written {
+        let (mut rules, mut classes, mut namespace_rules) =
+            (Definitions::default(), Definitions::default(), Vec::new());
+        for (source, parsed) in sources.iter().chain(&objects.documents()) {
+            let mut read = rule::read(parsed, &self.site);
             let is_blank = matches!(parsed, Parsed::Blank);
             if is_blank {
-                file.notices.push(Diagnostic::new(
-                    file_name,
-                    None,
-                    "is empty; to remove a file's rules, delete the file",
-                ));
+                read.notices.push(Diagnostic::new(source, None, "is empty; to remove a file's rules, delete the file"));
             }
             if let Some(why) =
-                file.faults.first().or(file.notices.last().filter(|_| is_blank)).map(Diagnostic::to_string)
+                read.faults.first().or(read.notices.last().filter(|_| is_blank)).map(Diagnostic::to_string)
             {
-                in_doubt.rules.extend(file.refused.into_iter().map(|name| (name, why.clone())));
-                in_doubt.files.insert(file_name.clone(), why);
+                rules.doubt(source, read.refused, &why);
+                classes.doubt(source, read.refused_classes, &why);
             }
-            report.faults.extend(file.faults);
-            report.notices.extend(file.notices);
-            file.rules.into_iter().for_each(|rule| definitions.entry(rule.name.clone()).or_default().push(rule));
+            report.faults.extend(read.faults);
+            report.notices.extend(read.notices);
+            read.rules.into_iter().for_each(|rule| rules.add(rule.name.clone(), rule.origin.clone(), rule));
+            read.classes
+                .into_iter()
+                .for_each(|class| classes.add(class.name.clone(), class.widest.origin.clone(), class));
+            namespace_rules.extend(read.namespace_rules);
+        }
+        for (source, why) in &objects.unlisted {
+            rules.doubt(source, Vec::new(), why);
+            classes.doubt(source, Vec::new(), why);
         }
 
-        let mut rules = BTreeMap::new();
-        for (name, mut definitions) in definitions {
-            if let [first, others @ ..] = definitions.as_slice()
-                && !others.is_empty()
-            {
-                let message = format!("{name} is already defined at {}", first.origin.place("/metadata/name"));
-                report
-                    .faults
-                    .extend(others.iter().map(|other| other.origin.locate(&Problem::new("/metadata/name", &message))));
-                in_doubt.rules.insert(name, message);
-            } else if let Some(rule) = definitions.pop() {
-                self.files.insert(name.clone(), rule.origin.file.clone());
-                rules.insert(name, rule);
-            }
-        }
+        let (mut rules, in_doubt) = rules.settle(&mut self.files, &mut report.faults);
         for (name, previous) in &self.previous.rules {
             let file = self.files.get(name).map_or("", String::as_str);
             if !rules.contains_key(name) && in_doubt.about(name, Some(file)).is_some() {
@@ -154,62 +189,47 @@ impl Loader {
                 rules.insert(name.clone(), previous.rule.clone());
             }
         }
-        rules
+        let (classes, classes_in_doubt) = classes.settle(&mut self.class_files, &mut report.faults);
+        self.replace_classes(classes, &classes_in_doubt);
+        Written { rules, in_doubt, classes_in_doubt, namespace_rules }
     }
 
-    /// Joins a rule to its plugin. If that fails, the last good pair stays, or else the rule only holds.
-    async fn bind(&self, mut rule: Rule, report: &mut LoadReport) -> Arc<LoadedRule> {
-        let previous = self.previous.rules.get(&rule.name);
-        let unchanged = previous.filter(|previous| previous.rule.source == rule.source);
-        let plugin = self.plugins.get(&rule.plugin);
-        for after in rule.after.iter_mut().filter(|after| after.rule.is_some()) {
-            if let Some(linked) =
-                previous.and_then(|previous| previous.rule.after.iter().find(|old| old.rule == after.rule))
-            {
-                after.clone_from(linked);
+    fn replace_classes(&mut self, written: BTreeMap<String, Class>, in_doubt: &InDoubt) {
+        self.class_files.retain(|name, file| written.contains_key(name) || in_doubt.about(name, Some(file)).is_some());
+        self.classes.retain(|name, _| self.class_files.contains_key(name));
+        for (name, class) in written {
+            let is_same = |old: &Arc<Class>| {
+                !old.is_outline
+                    && old.source == class.source
+                    && old.widest.origin.place("") == class.widest.origin.place("")
+            };
+            if !self.classes.get(&name).is_some_and(is_same) {
+                self.classes.insert(name, Arc::new(class));
             }
         }
-        let same_plugin = previous.is_some_and(|previous| previous.rule.plugin == rule.plugin);
-        let has_vanished = same_plugin && matches!(plugin, Err(Unavailable::Missing(_)));
-        let is_unavailable = plugin.is_err();
-        let cleaner = match (plugin, unchanged) {
-            (Ok(plugin), Some(unchanged)) if unchanged.plugin_digest() == Some(&plugin.digest) => {
-                return unchanged.clone();
-            }
-            (Ok(plugin), _) => Cleaner::new(&rule, plugin).await,
-            (Err(Unavailable::Awaited), _) => return while_awaited(rule, previous),
-            (Err(Unavailable::Missing(why) | Unavailable::Broken(why)), _) => {
-                Err(vec![Problem::new("/spec/plugin", why)])
-            }
-        };
-        let cleaner = cleaner.map_err(|problems| {
-            let faults: Vec<_> = problems.iter().map(|problem| rule.origin.locate(problem)).collect();
-            let first = faults.first().map(Diagnostic::to_string).unwrap_or_default();
-            report.faults.extend(faults);
-            first
-        });
-        rule.standing = match (&cleaner, previous) {
-            (Ok(_), _) => Standing::Working,
-            // Someone who changes the mode may be stopping a cleanup, which a slip elsewhere must not prevent.
-            (Err(_), Some(previous))
-                if previous.cleaner.is_ok() && !has_vanished && previous.rule.mode == rule.mode =>
-            {
-                report.kept.insert(rule.name);
-                return previous.clone();
-            }
-            (Err(why), Some(previous)) if unchanged.is_some() && previous.cleaner.as_ref().err() == Some(why) => {
-                return previous.clone();
-            }
-            (Err(_), Some(previous)) if same_plugin && has_worked(previous) => Standing::Lapsed,
-            // It has protected objects while it waited, and a registry that is down is no fault of the rule's.
-            (Err(_), Some(previous))
-                if same_plugin && is_unavailable && previous.rule.standing == Standing::Loading =>
-            {
-                Standing::Lapsed
-            }
-            (Err(_), _) => Standing::Refused,
-        };
-        LoadedRule::new(rule, cleaner)
+    }
+
+    /// The same as before, unless the teams' rules have to be loaded again.
+    async fn load_classes(
+        &self,
+        rules: &BTreeMap<String, Arc<LoadedRule>>,
+        objects: &SharedObjects,
+        in_doubt: &InDoubt,
+        report: &mut LoadReport,
+    ) -> Arc<Classes> {
+        let finalizers = rules.values().flat_map(|loaded| loaded.rule.finalizers());
+        let taken = finalizers.filter(|name| self.site.instance.team_rule(name, "").is_some()).map(str::to_owned);
+        let mut classes = Classes { site: self.site.clone(), taken: taken.collect(), by_name: BTreeMap::new() };
+        for (name, class) in &self.classes {
+            let (source, plugin) = (&class.widest.origin.file, self.plugins.get(&class.widest.plugin));
+            let loaded =
+                LoadedClass::new(class.clone(), plugin, in_doubt.about(name, Some(source)), &mut report.faults).await;
+            let is_closed = objects.inputs.get(source).is_some_and(|object| object.is_leaving);
+            classes.by_name.insert(name.clone(), LoadedClass { is_closed, ..loaded });
+        }
+        let previous =
+            Some(&self.previous.classes).filter(|previous| !classes.by_name.is_empty() && previous.is_like(&classes));
+        previous.cloned().unwrap_or_else(|| Arc::new(classes))
     }
 
     /// Of rules that are in conflict, whichever changed goes back to what it was.
@@ -249,24 +269,6 @@ impl Loader {
             }
         }
     }
-}
-
-/// What stands for a rule until its plugin arrives.
-fn while_awaited(mut rule: Rule, previous: Option<&Arc<LoadedRule>>) -> Arc<LoadedRule> {
-    rule.standing = match previous {
-        // A new mode takes effect at once, and never with a plugin that is being replaced.
-        Some(previous) if has_worked(previous) && previous.rule.mode == rule.mode => return previous.clone(),
-        Some(previous) if has_worked(previous) => Standing::Replacing,
-        Some(previous) if previous.rule.standing == Standing::Loading && previous.rule.source == rule.source => {
-            return previous.clone();
-        }
-        _ => Standing::Loading,
-    };
-    LoadedRule::new(rule, Err("its plugin is still loading".to_owned()))
-}
-
-fn has_worked(loaded: &LoadedRule) -> bool {
-    loaded.rule.standing.has_worked()
 }
 
 fn by_name(rules: &BTreeMap<String, Arc<LoadedRule>>) -> order::Rules<'_> {

@@ -1,27 +1,37 @@
-//! From a directory to an immutable snapshot of rules that are ready to run.
+//! From a directory and the cluster's rule objects to an immutable snapshot of rules that are ready to run.
 
+mod binding;
+mod classes;
 mod cleaner;
+mod definitions;
 mod doubt;
 mod inventory;
 mod listing;
 mod loader;
 mod notifier;
+mod objects;
 mod plugins;
 mod reload;
 mod slot;
+mod teams;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use binding::LoadReport;
+pub use classes::{Classes, LoadedClass};
 pub use cleaner::Cleaner;
 pub use doubt::InDoubt;
 pub use listing::{Content, Listing, is_plugin};
 pub use loader::Loader;
+pub use objects::{RuleObjects, SharedObjects, served_kind};
 pub use reload::Reloader;
+pub use teams::{Team, TeamReloader};
 
 use crate::document::{Diagnostic, Parsed};
 use crate::reply_budget::ReplyShare;
+use crate::rule::ObjectInput;
 use crate::rule::{Reserved, Rule, Standing};
 use crate::sandbox::CpuShare;
 
@@ -49,6 +59,11 @@ pub struct Catalog {
     pub in_doubt: InDoubt,
     /// The file in which each rule was last seen, which a rename changes though the rule does not.
     pub files: BTreeMap<String, String>,
+    pub classes: Arc<Classes>,
+    /// The Rules and RuleClasses that it was loaded from.
+    pub objects: Arc<SharedObjects>,
+    /// By namespace. They change under the same `revision`, and their faults are their own.
+    pub teams: BTreeMap<String, Arc<Team>>,
 }
 
 impl Catalog {
@@ -61,6 +76,22 @@ impl Catalog {
             Some(_) => None,
             None => self.in_doubt.about(rule, file),
         }
+    }
+
+    /// Whether a plugin has yet to arrive for the first time.
+    pub fn is_loading(&self) -> bool {
+        self.rules.values().any(|loaded| loaded.rule.standing == Standing::Loading)
+            || self.classes.by_name.values().any(LoadedClass::is_loading)
+    }
+
+    /// Whether every namespace has been loaded under the classes as they are now.
+    pub fn teams_are_current(&self) -> bool {
+        self.teams.values().all(|team| Arc::ptr_eq(&team.classes, &self.classes))
+    }
+
+    /// The cluster object that defines the rule, if one does.
+    pub fn object_of(&self, rule: &str) -> Option<&ObjectInput> {
+        self.objects.inputs.get(self.files.get(rule)?).map(Arc::as_ref)
     }
 
     /// The rules as they were loaded, before the ledger has its say.

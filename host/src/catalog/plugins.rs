@@ -30,6 +30,7 @@ pub enum Patience {
     },
 }
 
+#[derive(Clone, PartialEq)]
 pub enum Unavailable {
     Missing(String),
     Broken(String),

@@ -1,4 +1,4 @@
-//! Follows the plugin directory, and publishes a catalog for each settled change.
+//! Follows the plugin directory and the administrators' cluster objects, and publishes a catalog for each settled change.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -7,14 +7,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use futures::TryFutureExt;
 use tokio::sync::watch;
 use tracing::{debug, error, info, trace, warn};
 
 use super::listing::{Digests, Listing, Stamp};
-use super::loader::{LoadReport, Loader};
+use super::loader::Loader;
 use super::notifier::Notifier;
 use super::plugins::Patience;
-use super::{Catalog, Revision};
+use super::{Catalog, LoadReport, Revision, RuleObjects};
 use crate::document::Diagnostic;
 
 /// The gap between the two reads that have to agree.
@@ -38,11 +39,14 @@ pub struct Reloader {
     retry: Option<(Instant, Duration)>,
     /// A plugin has come from the background since the last load.
     has_arrival: bool,
+    objects: RuleObjects,
+    /// The revision of the objects at the last load.
+    objects_loaded: u64,
 }
 
 impl Reloader {
     /// Loads the first catalog. Only a directory that cannot be read is an error.
-    pub async fn start(directory: PathBuf, loader: Loader) -> Result<(Self, Arc<Catalog>)> {
+    pub async fn start(directory: PathBuf, loader: Loader, objects: RuleObjects) -> Result<(Self, Arc<Catalog>)> {
         let mut reloader = Self {
             directory,
             loader,
@@ -52,6 +56,8 @@ impl Reloader {
             report: LoadReport::default(),
             retry: None,
             has_arrival: false,
+            objects,
+            objects_loaded: 0,
         };
         let catalog = reloader
             .reload()
@@ -64,10 +70,11 @@ impl Reloader {
     }
 
     pub async fn run(mut self, poll_interval: Duration, catalogs: watch::Sender<Arc<Catalog>>) {
-        let mut failing = false;
+        let (mut failing, mut object_changes) = (false, self.objects.changes());
         loop {
             let notified = tokio::select! {
                 changed = tokio::time::timeout(poll_interval, self.notifier.changed()) => changed.is_ok(),
+                Ok(()) = object_changes.wait_for(|()| self.objects.revision() != self.objects_loaded).map_ok(drop), if !failing => true,
                 () = self.loader.arrival() => {
                     self.has_arrival = true;
                     true
@@ -105,14 +112,16 @@ impl Reloader {
         _ = self.notifier.follow(&self.directory);
         let listing = self.settled_listing().await?;
         let digests = Some(listing.digests());
-        let changed = digests != self.digests;
+        let objects = self.objects.shared();
+        let changed = digests != self.digests || objects.revision != self.objects_loaded;
+        self.objects_loaded = objects.revision;
         let is_retry = !changed && self.is_retry_due();
         if !changed && !is_retry && !self.has_arrival {
             return Ok(None);
         }
         // A plugin that has just failed is not tried again merely because another arrived.
         let patience = Patience::Quick { try_again: changed || is_retry };
-        let (catalog, report) = self.loader.load_with(&listing.documents(), &listing.plugins, patience).await;
+        let (catalog, report) = self.loader.reload(&listing.documents(), objects, &listing.plugins, patience).await;
         self.has_arrival = false;
         if changed || report != self.report {
             log(&catalog, &report);

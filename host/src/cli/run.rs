@@ -26,6 +26,9 @@ pub struct Options {
     #[command(flatten)]
     bundled: Bundled,
 
+    /// Also read Rule, RuleClass and NamespaceRule objects; `manifests crds` prints their definitions
+    #[arg(long)]
+    cluster_rules: bool,
     /// Act only while holding a Lease, so that several replicas can run
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true", action = clap::ArgAction::Set)]
     leader_elect: bool,
@@ -80,6 +83,7 @@ pub async fn execute(mut options: Options) -> Result<ExitCode> {
         let site = Site { instance: options.connection.instance, namespaces: options.namespaces };
         let settings = Settings {
             plugin_dir: options.plugin_dir,
+            cluster_rules: options.cluster_rules,
             leader_elect: options.leader_elect,
             admin_addr: options.admin_addr,
             poll_interval: options.poll_interval,

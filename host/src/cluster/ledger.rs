@@ -30,6 +30,10 @@ impl LedgerError {
         matches!(self, Self::Api(_, error) if error.is_gone() || error.is_conflict())
     }
 
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Api(_, error) if error.is_forbidden())
+    }
+
     /// Whether waiting is likely to mend it.
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Api(_, error) if !error.is_forbidden())

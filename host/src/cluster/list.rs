@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
+use tokio::sync::{Semaphore, mpsc};
 
 use super::{ApiError, Cluster, Depth, Kind, KindName, Request};
 use crate::object::{Identity, Object};
@@ -129,7 +130,30 @@ impl<'a> Pages<'a> {
     }
 }
 
+pub enum Listed {
+    Object(Object),
+    /// With the list's resource version.
+    End(Result<String, ApiError>),
+}
+
 impl Cluster {
+    /// Lists as fast as the receiver takes the objects. Fetching a page takes one of the `turns`.
+    pub async fn list_into(&self, kind: &Kind, query: &Query, turns: &Semaphore, to: mpsc::Sender<Listed>) {
+        let list = async {
+            let (mut pages, mut version) = (Pages::new(self, kind, query), None);
+            loop {
+                let turn = turns.acquire().await;
+                let Some(page) = pages.next().await? else { return Ok(version.unwrap_or_default()) };
+                drop(turn);
+                version = version.or(page.metadata.resource_version.clone());
+                for object in page.objects(kind, query) {
+                    _ = to.send(Listed::Object(object?)).await;
+                }
+            }
+        };
+        _ = to.send(Listed::End(list.await)).await;
+    }
+
     /// Shows each object to `visit`, until that breaks with a value.
     pub async fn list<T>(
         &self,

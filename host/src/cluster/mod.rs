@@ -30,7 +30,7 @@ pub use events::Event;
 pub use fence::Fence;
 pub use lease::Election;
 pub use ledger::{LedgerError, LedgerStore, Stored};
-pub use list::{ExistenceCheck, Query};
+pub use list::{ExistenceCheck, Listed, Query};
 pub use patch::{Edits, FinalizerPatch};
 pub use rate_limit::{Queue, RateLimit};
 pub use release::{LetGo, ReleaseError};

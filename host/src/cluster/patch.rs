@@ -1,4 +1,4 @@
-//! The only writes that the host makes to a target.
+//! The only writes that the host makes to a target or a rule object.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -161,6 +161,22 @@ impl Cluster {
         }
         let message = "the change to the finalizers was undone, most likely by a mutating admission webhook".to_owned();
         Err(ApiError::Refused { code: StatusCode::OK, message })
+    }
+
+    /// Replaces the status, unless the object has changed since that version.
+    pub async fn set_status(
+        &self,
+        kind: &Kind,
+        target: &Identity,
+        version: &str,
+        status: Value,
+    ) -> Result<(), ApiError> {
+        // A version that is set makes a race a conflict, where a failed test would look like a refusal.
+        let patch = json!([
+            {"op": "add", "path": "/metadata/resourceVersion", "value": version},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        self.send(Request::patch(kind.path_of(target) + "/status", &patch).depth(Depth::Metadata)).await.map(drop)
     }
 
     /// Sets an annotation, or removes it.

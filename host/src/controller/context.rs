@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::audit::Auditor;
 use super::events::EventRecorder;
 use super::failures::Failures;
+use super::headcount::Headcounts;
 use super::health::HealthReporter;
 use super::owners::Owners;
 use super::rule_set::RuleSet;
@@ -22,6 +23,7 @@ pub struct ControllerContext {
     pub failures: Failures,
     pub audit: Auditor,
     pub owners: Owners,
+    pub headcounts: Headcounts,
     pub secret_needs: SecretNeeds,
     /// Once cancelled, no new work starts.
     pub draining: CancellationToken,

@@ -5,13 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::health::HealthReporter;
+use super::rule_set::RuleSet;
 use crate::ledger::{Example, Failure, FailureCause};
 use crate::lifecycle::Status;
 use crate::metrics::METRICS;
 use crate::object::Identity;
+use crate::rule::{Class, Rule, names};
 use crate::text;
 
 /// A lost race or a lost reply mends itself within this time.
@@ -88,19 +91,33 @@ impl Failures {
     }
 
     /// An object was deleted before it had the rule's finalizer.
-    pub fn note_missed(&self, rule: &str) {
+    pub fn note_missed(&self, rule: &Rule) {
+        let rule = rule.label();
         METRICS.missed(rule);
         *self.0.lock().missed.entry(rule.to_owned()).or_default() += 1;
     }
 
-    pub async fn publish(self, health: HealthReporter) {
+    /// Those that have lasted.
+    pub fn all(&self) -> Vec<Failure> {
+        self.0.lock().groups.iter().filter_map(summarize).collect()
+    }
+
+    pub async fn publish(self, health: HealthReporter, rule_sets: watch::Receiver<Arc<RuleSet>>) {
         loop {
             tokio::time::sleep(PUBLISH_GAP).await;
-            let (failures, missed) = {
-                let registry = self.0.lock();
-                (registry.groups.iter().filter_map(summarize).collect::<Vec<_>>(), registry.missed.clone())
-            };
-            METRICS.set_failures(failures.iter().map(|failure| (&*failure.rule, &*failure.cause, failure.count)));
+            let (mut failures, rule_set) = (self.all(), rule_sets.borrow().clone());
+            let is_of_a_team = |failure: &Failure| names::of_team(&failure.rule).is_some();
+            METRICS.set_failures(failures.iter().map(|failure| {
+                let label = match rule_set.get(&failure.rule) {
+                    Some(loaded) => loaded.rule.label(),
+                    None if is_of_a_team(failure) => Class::NONE,
+                    None => &failure.rule,
+                };
+                (label, &*failure.cause, failure.count)
+            }));
+            // A team's go to the status of its rule, and take no room in the ledger.
+            failures.retain(|failure| !is_of_a_team(failure));
+            let missed = self.0.lock().missed.clone();
             health.set_failures(failures, missed);
         }
     }

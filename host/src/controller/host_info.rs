@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::audit::AuditLog;
+use crate::catalog::RuleObjects;
 use crate::cluster::{Cluster, LedgerStore};
 use crate::ledger::Requests;
 use crate::rule::Site;
@@ -17,6 +18,8 @@ pub struct HostInfo {
     /// How many files and sockets the process may have open.
     pub open_files: usize,
     pub audit_log: Option<AuditLog>,
+    /// With `--cluster-rules`.
+    pub rule_objects: Option<RuleObjects>,
 }
 
 impl HostInfo {
@@ -26,6 +29,6 @@ impl HostInfo {
             Ok(stored) => stored.map_or(0, |stored| stored.ledger.requests.serial),
             Err(_) => Requests::serial_at(jiff::Timestamp::now()),
         };
-        Self { site, baseline, resync_interval, open_files, audit_log: None }
+        Self { site, baseline, resync_interval, open_files, audit_log: None, rule_objects: None }
     }
 }

@@ -1,18 +1,21 @@
 //! Scheduling: asks `lifecycle` what is next, then does it through `attempt` and `cluster`.
 //!
 //! `watch` follows each kind and adds finalizers, `reconcile` runs the cleanups, `secrets` keeps the targets' own
-//! Secrets, `owners` finds who shares a resource, and `ledger` keeps the ledger. Nothing is kept for an object that
+//! Secrets, `owners` finds who shares a resource, `objects` reports on rules that are cluster objects, and
+//! `ledger` keeps the ledger. Nothing is kept for an object that
 //! needs no work, unless its rule names its resource.
 
 mod audit;
 mod context;
 mod events;
 mod failures;
+mod headcount;
 mod health;
 mod host_info;
 mod in_flight;
 mod in_force;
 mod ledger;
+mod objects;
 mod owners;
 mod permissions;
 mod reconcile;
@@ -39,6 +42,7 @@ use crate::capability::Effects;
 use crate::catalog::Catalog;
 use crate::cluster::{Cluster, KindName, LedgerStore};
 use crate::metrics::METRICS;
+use crate::rule::Class;
 use audit::Auditor;
 use context::ControllerContext;
 use events::EventRecorder;
@@ -87,6 +91,7 @@ impl Controller {
             failures: Failures::default(),
             audit: Auditor::new(info.audit_log.clone()),
             owners: Default::default(),
+            headcounts: headcount::Headcounts::new(info.rule_objects.is_some()),
             secret_needs: Default::default(),
             draining: draining.child_token(),
         });
@@ -97,12 +102,17 @@ impl Controller {
             adds: adds.clone(),
             startup: Startup::default(),
             resync_interval: info.resync_interval,
+            site: info.site.clone(),
+            team_lists: WatchContext::team_lists(),
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(writer.run());
         tasks.spawn(context.audit.clone().run(health.clone()));
         tasks.spawn(scans::run(context.clone(), effects));
         tasks.spawn(secrets::run(context.clone(), adds.clone(), info.clone()));
+        if let Some(objects) = info.rule_objects.clone() {
+            tasks.spawn(objects::run(context.clone(), adds.clone(), objects, info.site.instance.clone()));
+        }
         tasks.spawn(ledger::prune(
             cluster.clone(),
             info.site.instance.clone(),
@@ -110,7 +120,7 @@ impl Controller {
             adds,
             rule_set.subscribe(),
         ));
-        tasks.spawn(context.failures.clone().publish(health.clone()));
+        tasks.spawn(context.failures.clone().publish(health.clone(), rule_set.subscribe()));
         tasks.spawn(permissions::run(cluster, health, catalogs.clone()));
         let (snapshots, watched) = (ledger.snapshots(), HashSet::new());
         let mut controller =
@@ -172,13 +182,13 @@ impl Controller {
             (self.rule_set.borrow().next(&catalog, &snapshot, &self.info), snapshot.ledger.requests.serial)
         };
         if let Some(rule_set) = rule_set.map(Arc::new) {
-            self.watching.reconciler.fit_limits(&rule_set, self.info.open_files, self.watches(&rule_set));
-            METRICS.set_rules(rule_set.rules.iter().map(|loaded| (loaded.rule.name.as_str(), loaded.rule.controls)));
+            let kinds = rule_set.kinds();
+            let watches = kinds.len() * self.info.site.namespaces.len().max(1);
+            self.watching.reconciler.fit_limits(&rule_set, self.info.open_files, watches);
+            self.set_metrics(&rule_set);
             self.log_halts(&rule_set);
             self.rule_set.send_replace(rule_set.clone());
-            for entry in rule_set.rules.iter().flat_map(|loaded| &loaded.rule.matches) {
-                self.watch(KindName::matched_by(entry));
-            }
+            kinds.into_iter().for_each(|kind| self.watch(kind));
         }
         if std::mem::replace(&mut self.heard, serial) != serial {
             let (adds, health) = (self.watching.adds.clone(), self.context.health.clone());
@@ -191,9 +201,14 @@ impl Controller {
         }
     }
 
-    fn watches(&self, rule_set: &RuleSet) -> usize {
-        let kinds = rule_set.rules.iter().flat_map(|loaded| &loaded.rule.matches).map(KindName::matched_by);
-        kinds.collect::<HashSet<_>>().len() * self.info.site.namespaces.len().max(1)
+    fn set_metrics(&self, rule_set: &RuleSet) {
+        let snapshot = self.snapshots.borrow();
+        let classes = rule_set.catalog.classes.all().map(|class| class.widest.name.as_str());
+        let classes = classes.chain((!rule_set.team_kinds.is_empty()).then_some(Class::NONE));
+        let classes = classes.map(|label| (label, snapshot.ledger.controls(label, self.info.baseline)));
+        METRICS.set_rules(
+            rule_set.rules.iter().map(|loaded| (loaded.rule.name.as_str(), loaded.rule.controls)).chain(classes),
+        );
     }
 
     fn log_halts(&self, rule_set: &RuleSet) {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use serde_json::json;
 use tokio::sync::watch;
@@ -35,8 +36,9 @@ pub async fn run(cluster: Arc<Cluster>, health: HealthReporter, mut catalogs: wa
         let catalog = catalogs.borrow_and_update().clone();
         let mut round = Round { cluster: &cluster, granted: &mut granted, denied: BTreeSet::new(), in_doubt: false };
         let mut found = BTreeMap::new();
-        for (name, loaded) in &catalog.rules {
-            let lines = round.missing(&loaded.rule).await.map(|missing| lines(&missing)).unwrap_or_else(|error| {
+        for rule in catalog.written().into_iter().chain(catalog.classes.all().map(|class| &class.widest)) {
+            let name = &rule.name;
+            let lines = round.missing(rule).await.map(|missing| lines(&missing)).unwrap_or_else(|error| {
                 debug!(rule = name, %error, "cannot check the host's permissions");
                 round.in_doubt = true;
                 reported.get(name).cloned().unwrap_or_default()
@@ -46,7 +48,9 @@ pub async fn run(cluster: Arc<Cluster>, health: HealthReporter, mut catalogs: wa
         publish(&health, &reported, &found);
         let poll = if round.in_doubt || !found.is_empty() { MISSING_POLL } else { GRANTED_POLL };
         reported = found;
-        if let Ok(Err(_)) = timeout(poll, catalogs.changed()).await {
+        if let Ok(Err(_)) =
+            timeout(poll, catalogs.wait_for(|next| next.revision != catalog.revision).map_ok(drop)).await
+        {
             return std::future::pending().await;
         }
     }

@@ -15,7 +15,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::catalog::Catalog;
 use crate::metrics::METRICS;
-use crate::rule::Standing;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -43,8 +42,7 @@ impl Readiness {
     pub async fn follow(self: Arc<Self>, mut catalogs: watch::Receiver<Arc<Catalog>>) {
         let mut loads = catalogs.clone();
         let become_ready = async {
-            let is_loaded =
-                |catalog: &Arc<Catalog>| catalog.rules.values().all(|loaded| loaded.rule.standing != Standing::Loading);
+            let is_loaded = |catalog: &Arc<Catalog>| !catalog.is_loading();
             _ = catalogs.wait_for(is_loaded).await;
             self.started.wait().await;
             _ = self.ready.set(());
@@ -52,8 +50,12 @@ impl Readiness {
         };
         let count_loads = async {
             loads.mark_changed();
+            let mut counted = None;
             while loads.changed().await.is_ok() {
-                METRICS.reloaded(loads.borrow_and_update().faults.len());
+                let catalog = loads.borrow_and_update();
+                if counted.replace(catalog.revision) != Some(catalog.revision) {
+                    METRICS.reloaded(catalog.faults.len());
+                }
             }
         };
         tokio::join!(become_ready, count_loads);

@@ -26,7 +26,7 @@ pub async fn vet(
         if let (true, Some(why)) = (readiness.set_objection(objection.clone()), objection) {
             warn!("this standby is not ready: {why}");
         }
-        if catalog.written().iter().all(|rule| rule.standing != Standing::Loading) {
+        if !catalog.is_loading() {
             readiness.set_started();
         }
         if let Ok(Err(_)) = tokio::time::timeout(POLL, catalogs.changed()).await {
@@ -42,8 +42,13 @@ async fn objection(store: &LedgerStore, catalog: &Catalog) -> Option<String> {
     };
     let mut running =
         ledger.rules.iter().filter(|(_, record)| matches!(record.standing, Standing::Working | Standing::Replacing));
-    running.find_map(|(name, record)| {
+    let class = ledger.classes.iter().filter(|(_, record)| record.fault.is_none()).find_map(|(name, _)| {
+        let fault = catalog.classes.by_name.get(name)?.fault.as_ref()?;
+        Some(format!("the leader runs class {name}, which does not load here: {fault}"))
+    });
+    let rule = running.find_map(|(name, record)| {
         let fault = catalog.fault_of(name, record.file.as_deref())?;
         Some(format!("the leader runs rule {name}, which does not load here: {fault}"))
-    })
+    });
+    rule.or(class)
 }

@@ -25,6 +25,12 @@ pub enum Parsed {
     Unreadable(Diagnostic),
 }
 
+impl Parsed {
+    pub fn documents(&self) -> &[Document] {
+        if let Self::Documents(documents) = self { documents } else { &[] }
+    }
+}
+
 pub fn parse(name: &str, bytes: &[u8]) -> Parsed {
     if bytes.trim_ascii().is_empty() {
         return Parsed::Blank;

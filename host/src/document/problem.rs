@@ -59,6 +59,16 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// For a source that has no lines.
+    pub fn named(source: String) -> Self {
+        Self { file: source, ..Self::default() }
+    }
+
+    /// Its source is then `KIND/NAME`, and no file of a directory has the slash.
+    pub fn is_cluster_object(&self) -> bool {
+        self.file.contains('/')
+    }
+
     /// The line of this value, or of the closest one around it.
     pub fn line(&self, mut pointer: &str) -> Option<u64> {
         loop {
@@ -71,7 +81,7 @@ impl Origin {
 
     /// The file and line of a value, for use in a sentence.
     pub fn place(&self, pointer: &str) -> String {
-        format!("{}:{}", self.file, self.line(pointer).unwrap_or(1))
+        self.line(pointer).map_or_else(|| self.file.clone(), |line| format!("{}:{line}", self.file))
     }
 
     pub fn locate(&self, problem: &Problem) -> Diagnostic {
@@ -90,6 +100,14 @@ pub struct Diagnostic {
 impl Diagnostic {
     pub fn new(file: &str, line: Option<u64>, message: impl AsRef<str>) -> Self {
         Self { file: text::line(file), line, message: text::line(message) }
+    }
+
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    pub fn message(&self) -> &str {
+        &self.message
     }
 }
 

@@ -39,6 +39,9 @@ pub struct HostRecord {
     /// It was started with `--audit-log`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keeps_audit_log: bool,
+    /// It was started with `--cluster-rules`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reads_cluster_rules: bool,
     /// The rules that the ledger has no room for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub oversized: Vec<String>,

@@ -3,6 +3,7 @@
 //! The host and the commands speak to each other only through it.
 
 mod brake;
+mod class;
 mod format;
 mod host;
 mod pause;
@@ -16,10 +17,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use brake::{Applicant, Backlog, BrakeRecord};
+pub use class::ClassRecord;
 pub use format::{KEY, MOST_BYTES, size};
 pub use host::{Example, Failure, FailureCause, HostRecord, Scan, Trouble};
 pub use pause::Pauses;
 
+use crate::rule::Bounds;
+use crate::rule::Class;
 use crate::rule::{Claim, Controls, Instance, Mode, Rule, SecretClaim, Site, Standing, order, orphan_rules};
 
 /// The most that rules and claims may take. The rest is for the host's problems and the brakes' counts.
@@ -51,6 +55,14 @@ pub struct Ledger {
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub secret_claims: BTreeSet<SecretClaim>,
     pub rules: BTreeMap<String, RuleRecord>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub classes: BTreeMap<String, ClassRecord>,
+    /// The kinds that teams' finalizers may be on. The rules themselves are not here, so no team can fill the ledger.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub class_claims: BTreeSet<Bounds>,
+    /// Rules, RuleClasses and NamespaceRules may have a finalizer of ours.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub claims_rule_objects: bool,
     pub brakes: BTreeMap<String, BrakeRecord>,
     pub requests: Requests,
     #[serde(skip_serializing_if = "Pauses::is_empty")]
@@ -111,8 +123,16 @@ impl Ledger {
             braked: self.brakes.get(rule).is_some_and(|brake| brake.tripped.is_some()),
             paused: self.pauses.since(rule).is_some(),
             unrecorded: false,
+            withdrawn: false,
             nudges: serial(&self.requests.nudges),
         }
+    }
+
+    /// What is asked of a class holds for each of its rules.
+    pub fn team_controls(&self, rule: &Rule, baseline: u64) -> Controls {
+        let (own, class) = (self.controls(&rule.name, baseline), self.controls(rule.label(), baseline));
+        let paused = self.pauses.stops(&[&rule.name, rule.label()]);
+        Controls { halted: own.halted || class.halted, paused, nudges: own.nudges.max(class.nudges), ..own }
     }
 
     /// Hands the brake of a rule that has gone to a new one with its finalizer, since no edit resets a brake.
@@ -169,6 +189,12 @@ impl Ledger {
         let mut pauses = self.pauses.clone();
         pauses.follow_renames(written);
         let controlled = |rule: &&Rule| {
+            if rule.is_of_a_team() {
+                return Rule {
+                    controls: Controls { halted: is_halted(rule), ..self.team_controls(rule, 0) },
+                    ..(*rule).clone()
+                };
+            }
             // A renamed rule is braked or paused at once, not only when the rename has been stored.
             let braked = self.controls(self.former_name(rule, written).unwrap_or(&rule.name), 0).braked;
             let controls = Controls { paused: pauses.since(&rule.name).is_some(), ..self.controls(&rule.name, 0) };
@@ -184,8 +210,7 @@ impl Ledger {
 
     /// The rules in force for the host that wrote this ledger, as far as the lifecycle needs them.
     pub fn recorded_rules(&self, instance: &Instance) -> Result<Vec<Rule>, String> {
-        let namespaces = self.host.as_ref().map(|host| host.namespaces.clone()).unwrap_or_default();
-        let site = Site { instance: instance.clone(), namespaces };
+        let site = self.site(instance);
         let restore = |(name, record): (&String, &RuleRecord)| {
             let rule = Rule::from_spec(name, &record.spec.clone().into(), &site).map_err(|problem| {
                 format!("cannot read rule {name} in the ledger ({problem}); use the host's release of epilogue")
@@ -199,6 +224,21 @@ impl Ledger {
         let is_halted =
             |rule: &Rule| rule.is_adding() && self.rules.get(&rule.name).is_some_and(|record| !record.adding);
         Ok(self.rules_in_force(&linked.iter().collect::<Vec<_>>(), instance, is_halted))
+    }
+
+    /// That of the host which wrote this ledger.
+    pub fn site(&self, instance: &Instance) -> Site {
+        let namespaces = self.host.as_ref().map(|host| host.namespaces.clone()).unwrap_or_default();
+        Site { instance: instance.clone(), namespaces }
+    }
+
+    /// The names of the administrators' rules, and the labels of the classes.
+    pub fn labels(&self) -> impl Iterator<Item = String> {
+        self.rules.keys().cloned().chain(self.classes.keys().map(|name| Class::label(name)))
+    }
+
+    pub fn host_reads_cluster_rules(&self) -> bool {
+        self.host.as_ref().is_some_and(|host| host.reads_cluster_rules)
     }
 
     /// The claims that none of these rules makes.

@@ -54,9 +54,16 @@ impl Pauses {
         self.rules.get(rule).map(|pause| pause.since).or(self.all.filter(|_| !self.except.contains(rule)))
     }
 
+    /// For a rule that goes by several names. Pausing one pauses it, and resuming one exempts it from a pause of all.
+    pub fn stops(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.rules.contains_key(*name)) || names.iter().all(|name| self.since(name).is_some())
+    }
+
     /// Hands the pause of a rule that has gone to the rules that have its finalizer.
     pub fn follow_renames(&mut self, rules: &[&Rule]) {
-        let is_heir = |rule: &Rule, pause: &Pause| rule.finalizers().any(|name| name == pause.finalizer);
+        // Teams in different namespaces use the same finalizer names.
+        let is_heir =
+            |rule: &Rule, pause: &Pause| !rule.is_of_a_team() && rule.finalizers().any(|name| name == pause.finalizer);
         let is_inherited = |name: &String, pause: &mut Pause| {
             rules.iter().all(|rule| rule.name != *name) && rules.iter().any(|rule| is_heir(rule, pause))
         };

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::State;
 use crate::object::Object;
 use crate::rule::Rule;
+use crate::rule::names;
 use crate::text;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -130,6 +131,9 @@ impl Hold {
 
     pub fn reason(&self, Rule { name, finalizer, controls, .. }: &Rule) -> String {
         match self {
+            Self::Paused if controls.paused && names::of_team(name).is_some() => {
+                format!("an administrator has paused rule {name}; `epilogue status` tells them how to resume it")
+            }
             Self::Paused if controls.paused => format!("rule {name} is paused; `epilogue resume {name}` ends that"),
             Self::Paused => format!("rule {name} is in mode Paused"),
             Self::After { finalizer, rule: Some(rule) } => {

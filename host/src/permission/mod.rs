@@ -10,6 +10,7 @@ use std::fmt;
 pub use names::{KindNames, Resource};
 
 use crate::object::api_group;
+use crate::rule::RuleKind;
 use crate::rule::grant::{KubernetesGrant, VERBS};
 use crate::rule::{Bounds, Instance, Match, Rule};
 
@@ -52,6 +53,26 @@ pub fn of_host(namespace: &str, instance: &Instance, is_confined: bool) -> BTree
             ["get", "list", "watch", "update"].map(|verb| Permission { name: name.clone(), ..permission(verb) }),
         );
     }
+    all
+}
+
+/// For `run --cluster-rules`, by a host that is confined to these namespaces, if any.
+pub fn of_cluster_rules(namespaces: &[String]) -> BTreeSet<Permission> {
+    let mut all = BTreeSet::new();
+    for kind in RuleKind::ALL {
+        let confined: Vec<_> =
+            namespaces.iter().filter(|_| kind.is_namespaced()).map(|name| Some(name.as_str())).collect();
+        for namespace in if confined.is_empty() { vec![None] } else { confined } {
+            let on =
+                |resource: &str, verb| Permission::new(namespace, (api_group(RuleKind::API_VERSION), resource), verb);
+            all.extend(["get", "list", "watch", "patch"].map(|verb| on(kind.plural(), verb)));
+            all.insert(on(&format!("{}/status", kind.plural()), "patch"));
+        }
+    }
+    // To tell whether a rule is deleted together with its namespace. A Role there would be gone by then.
+    let get = Permission::new(None, ("", "namespaces"), "get");
+    all.extend(namespaces.iter().map(|name| Permission { name: Some(name.clone()), ..get.clone() }));
+    all.extend(namespaces.is_empty().then_some(get));
     all
 }
 

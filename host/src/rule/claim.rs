@@ -18,9 +18,12 @@ pub struct Claim {
 }
 
 impl Rule {
-    /// None if the finalizer is someone else's.
+    /// None if the finalizer is someone else's, and none for a team's rule, whose class claims the kind.
     pub fn claims(&self) -> impl Iterator<Item = Claim> {
-        let entries = self.matches.iter().filter(|_| self.adds_finalizer && self.standing != Standing::Orphaned);
+        let entries = self
+            .matches
+            .iter()
+            .filter(|_| self.adds_finalizer && self.standing != Standing::Orphaned && !self.is_of_a_team());
         entries.map(|entry| Claim {
             rule: self.name.clone(),
             finalizer: self.finalizer.clone(),
@@ -30,6 +33,13 @@ impl Rule {
 }
 
 impl Claim {
+    /// For the finalizer of a team's rule on this object.
+    pub fn of_team(rule: String, object: &Object, instance: &Instance) -> Self {
+        let namespaces = object.namespace().map(|name| vec![name.to_owned()]);
+        let bounds = Bounds { namespaces, ..Bounds::of_kind(object.api_version(), object.kind()) };
+        Self { finalizer: instance.default_finalizer(&rule), rule, bounds }
+    }
+
     /// Where a rule has the finalizer under another version of the kind, one watch must see both.
     pub fn in_version_of(mut self, rules: &[&Rule]) -> Self {
         let heirs = rules.iter().filter(|rule| rule.finalizers().any(|name| name == self.finalizer));
@@ -73,13 +83,7 @@ pub fn stray_claims(object: &Object, rules: &[Rule], instance: &Instance) -> Vec
             return None;
         }
         let named = users().next().map_or(usual_rule, |rule| &rule.name);
-        let bounds = Bounds {
-            api_version: object.api_version().to_owned(),
-            kind: object.kind().to_owned(),
-            namespaces: None,
-            exclude_namespaces: Vec::new(),
-            within: Vec::new(),
-        };
+        let bounds = Bounds::of_kind(object.api_version(), object.kind());
         let rule = if names::check_rule(named).is_ok() { named } else { "unknown" };
         Some(Claim { rule: rule.to_owned(), finalizer: finalizer.to_owned(), bounds })
     };

@@ -3,8 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::names;
 use super::names::{DOMAIN, is_dns_label};
 use crate::object::Object;
+
+const TEAM: &str = "namespacerule.";
 
 /// Tells apart the installations that share a cluster.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -18,6 +21,23 @@ impl Instance {
     /// For a finalizer under this instance's own domain, the rest of its name.
     pub fn own_finalizer<'a>(&self, finalizer: &'a str) -> Option<&'a str> {
         finalizer.strip_prefix(&self.default_finalizer(""))
+    }
+
+    /// For the finalizer of a NamespaceRule on an object in this namespace, the rule's name.
+    pub fn team_rule(&self, finalizer: &str, namespace: &str) -> Option<String> {
+        // Most finalizers are not, and this is asked of each one that a watch shows.
+        let name = finalizer.starts_with(TEAM).then(|| finalizer.strip_prefix(&self.key(TEAM, "")))??;
+        names::check_rule(name).is_ok().then(|| format!("{namespace}/{name}"))
+    }
+
+    /// The NamespaceRules whose finalizers the object has.
+    pub fn team_rules_on<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = String> {
+        object.finalizers().filter_map(|finalizer| self.team_rule(finalizer, object.namespace()?))
+    }
+
+    /// On a Rule, RuleClass or NamespaceRule, until nothing depends on it.
+    pub fn rule_object_finalizer(&self) -> String {
+        self.key("rule.", "in-use")
     }
 
     /// On a Secret, while objects log in with it.
@@ -38,9 +58,13 @@ impl Instance {
     }
 
     /// The rules that have left a status on the object.
-    pub fn rules_with_status<'a>(&self, object: &'a Object) -> impl Iterator<Item = &'a str> {
-        let (prefix, annotations) = (self.status_annotation(""), object.json()["metadata"]["annotations"].as_object());
-        annotations.into_iter().flatten().filter_map(move |(key, _)| key.strip_prefix(&prefix))
+    pub fn rules_with_status(&self, object: &Object) -> Vec<String> {
+        let annotations = object.json()["metadata"]["annotations"].as_object();
+        let finalizers = annotations.into_iter().flatten().filter_map(|(key, _)| key.strip_prefix("status."));
+        let rule = |finalizer| {
+            self.own_finalizer(finalizer).map(str::to_owned).or_else(|| self.team_rule(finalizer, object.namespace()?))
+        };
+        finalizers.filter_map(rule).collect()
     }
 
     /// The name of one of the host's own objects, such as its `ledger`.
@@ -49,9 +73,11 @@ impl Instance {
     }
 
     fn key(&self, prefix: &str, rule: &str) -> String {
+        // A team's rule touches only its own namespace, so the key needs none, and a restore into another one works.
+        let (team, rule) = names::of_team(rule).map_or(("", rule), |(_, name)| (TEAM, name));
         match &self.0 {
-            Some(name) => format!("{prefix}{name}.{DOMAIN}/{rule}"),
-            None => format!("{prefix}{DOMAIN}/{rule}"),
+            Some(name) => format!("{prefix}{team}{name}.{DOMAIN}/{rule}"),
+            None => format!("{prefix}{team}{DOMAIN}/{rule}"),
         }
     }
 }

@@ -9,6 +9,7 @@ pub mod grant;
 mod instance;
 mod matching;
 pub mod names;
+mod object;
 pub mod order;
 #[cfg(test)]
 mod properties;
@@ -16,11 +17,13 @@ mod read;
 mod resource;
 mod secret_claim;
 mod spec;
+mod team;
 #[cfg(test)]
 mod tests;
 mod units;
 mod validate;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -32,15 +35,20 @@ pub use instance::Instance;
 pub use matching::{
     Bounds, Fit, Match, Selector, condition_id, is_built_in_cluster_scoped, usual_plural, within_pattern,
 };
+pub use object::{
+    Condition, Counts, InForce as SpecInForce, Input as ObjectInput, ObjectStatus, RuleKind, RuleObject, crds,
+};
 pub use order::Predecessor;
 pub use read::{read, schema};
 pub use resource::Resource;
 pub use secret_claim::{NeededSecret, SecretClaim};
 pub use spec::{Mode, OnUnmatch, OwnerScope, WhenOverdue};
+pub use team::{Class, MOST_RULES, Membership, NamespaceRule};
 pub use units::{Size, duration};
 
 use crate::document::{Origin, Problem};
 use crate::object::Object;
+use crate::pace::Pace;
 
 /// A rule that passed every check that needs neither its plugin nor a cluster.
 #[derive(Debug, Clone)]
@@ -67,6 +75,9 @@ pub struct Rule {
     pub limits: Limits,
     pub retry: Retry,
     pub instance: Instance,
+    /// For a NamespaceRule, whose name is then `NAMESPACE/NAME`.
+    pub team: Option<Arc<Membership>>,
+    pub pace: Pace,
     pub standing: Standing,
     pub controls: Controls,
     pub origin: Origin,
@@ -117,12 +128,14 @@ pub struct Controls {
     pub paused: bool,
     /// The ledger cannot be written and lacks a claim of this rule, which therefore adds nothing.
     pub unrecorded: bool,
+    /// Its cluster object is being deleted, or could still go unnoticed, so it adds nothing.
+    pub withdrawn: bool,
     /// Grows with each `epilogue retry` and `epilogue resume`.
     pub nudges: u64,
 }
 
 /// Whether a rule has a plugin that accepts it. One that has none runs no cleanup.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Standing {
     Working,
@@ -147,9 +160,9 @@ impl Standing {
 impl Rule {
     /// How well the object fits, over all match entries.
     pub fn fit(&self, object: &Object) -> Fit {
-        let mut best = Fit::Outside;
+        let (mut best, scope) = (Fit::Outside, Scope::new(object).paced(&self.pace));
         for entry in &self.matches {
-            best = best.max(entry.fit(object));
+            best = best.max(entry.fit(&scope));
             if best == Fit::Selected {
                 break;
             }
@@ -184,6 +197,7 @@ impl Rule {
             && (self.standing.has_worked() || self.standing == Standing::Loading)
             && !self.controls.halted
             && !self.controls.unrecorded
+            && !self.controls.withdrawn
     }
 
     /// Whether a metadata watch is enough for this entry.
@@ -231,9 +245,10 @@ impl Rule {
 
     /// A rule from a `spec` that was not read from a file.
     pub fn from_spec(name: &str, spec: &serde_json::Value, site: &Site) -> Result<Self, Problem> {
-        let document = serde_json::json!({"apiVersion": validate::API_VERSION, "kind": "Rule", "metadata": {"name": name}, "spec": spec});
+        let own_name = names::of_team(name).map_or(name, |(_, own_name)| own_name);
+        let document = serde_json::json!({"apiVersion": validate::API_VERSION, "kind": "Rule", "metadata": {"name": own_name}, "spec": spec});
         let document = serde_json::from_value(document).map_err(|error| Problem::new("/spec", error.to_string()))?;
-        validate::rule(document, spec, &Origin::default(), site)
+        Ok(Self { name: name.to_owned(), ..validate::rule(document, spec, &Origin::default(), site)? })
     }
 }
 

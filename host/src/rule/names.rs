@@ -12,6 +12,11 @@ fn is_in_domain(key: &str, domain: &str) -> bool {
     rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
+/// The namespace and the name of a team's rule. No other rule's name can have the slash.
+pub fn of_team(rule: &str) -> Option<(&str, &str)> {
+    rule.split_once('/')
+}
+
 pub fn check_rule(name: &str) -> Result<(), String> {
     if name.len() > 63 {
         return Err(format!("has {} characters, and the name in a finalizer may have at most 63", name.len()));

@@ -5,16 +5,22 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use super::spec::RuleDocument;
+use super::{Class, RuleKind};
 use super::{Rule, Site, validate};
+use crate::document::Origin;
 use crate::document::{Diagnostic, Document, Parsed, Problem, faults, typed};
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| schemars::schema_for!(RuleDocument).to_value());
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct SourceRules {
     pub rules: Vec<Rule>,
+    pub classes: Vec<Class>,
+    /// They are read once their classes are known.
+    pub namespace_rules: Vec<Document>,
     /// The names of the rules that were refused, where they could be made out.
     pub refused: Vec<String>,
+    pub refused_classes: Vec<String>,
     pub faults: Vec<Diagnostic>,
     pub notices: Vec<Diagnostic>,
 }
@@ -31,27 +37,52 @@ pub fn read(parsed: &Parsed, site: &Site) -> SourceRules {
             source.notices.push(origin.locate(&Problem::new("", format!("skipped {what}, which is not a rule"))));
             continue;
         }
-        let built = typed::<RuleDocument>(&mut value, &SCHEMA, &origin).and_then(|document| {
-            validate::rule(document, &value["spec"], &origin, site)
-                .and_then(without_mistakes)
-                .map_err(|problem| vec![problem])
-        });
-        match built {
-            Ok(rule) => source.rules.push(rule),
-            Err(problems) => {
-                source.refused.extend(value["metadata"]["name"].as_str().map(str::to_owned));
-                source.faults.extend(faults(problems, &origin));
+        drop_server_fields(&mut value);
+        let (read, refused) = match value["kind"].as_str().and_then(RuleKind::named) {
+            Some(RuleKind::NamespaceRule) => {
+                source.namespace_rules.push(Document { value, origin });
+                continue;
             }
+            Some(RuleKind::RuleClass) => {
+                let class = Class::read(&mut value, &origin, site);
+                (class.map(|class| source.classes.push(class)), &mut source.refused_classes)
+            }
+            Some(RuleKind::Rule) | None => {
+                (rule(&mut value, &origin, site).map(|rule| source.rules.push(rule)), &mut source.refused)
+            }
+        };
+        if let Err(problems) = read {
+            refused.extend(value["metadata"]["name"].as_str().map(str::to_owned));
+            source.faults.extend(faults(problems, &origin));
         }
     }
     source
 }
 
-fn without_mistakes(rule: Rule) -> Result<Rule, Problem> {
-    match rule.matches.iter().enumerate().find_map(|(index, entry)| Some((index, entry.mistake()?))) {
-        Some((index, mistake)) => Err(Problem::new(format!("/spec/match/{index}/when"), mistake)),
-        None => Ok(rule),
+fn rule(value: &mut Value, origin: &Origin, site: &Site) -> Result<Rule, Vec<Problem>> {
+    let document = typed::<RuleDocument>(value, &SCHEMA, origin)?;
+    validate::rule(document, &value["spec"], origin, site)
+        .and_then(validate::without_mistakes)
+        .map_err(|problem| vec![problem])
+}
+
+/// So that the output of `kubectl get -o yaml` reads like the file that was applied.
+fn drop_server_fields(document: &mut Value) {
+    const FIELDS: [&str; 9] = [
+        "creationTimestamp",
+        "deletionGracePeriodSeconds",
+        "deletionTimestamp",
+        "finalizers",
+        "generation",
+        "managedFields",
+        "ownerReferences",
+        "resourceVersion",
+        "uid",
+    ];
+    if let Some(Value::Object(metadata)) = document.get_mut("metadata") {
+        metadata.retain(|field, _| !FIELDS.contains(&field.as_str()));
     }
+    document.as_object_mut().and_then(|fields| fields.remove("status"));
 }
 
 /// The JSON Schema of a rule.

@@ -80,7 +80,7 @@ impl Rule {
 
     /// `None` if the rule has no `skipWhen`.
     pub fn skips(&self, object: &Object) -> Option<Result<bool, String>> {
-        Some(self.skip_when.as_ref()?.decide(object))
+        Some(self.skip_when.as_ref()?.decide(&Scope::new(object).paced(&self.pace)))
     }
 
     /// Refuses a template or an expression that names `resource`, unless the rule has one.

@@ -39,10 +39,12 @@ impl SecretClaim {
 }
 
 impl Rule {
+    /// A team's rule has those of its class.
     pub fn secret_claims(&self) -> impl Iterator<Item = SecretClaim> {
-        self.grants.target_secrets().iter().flat_map(|secret| {
-            self.matches.iter().map(|entry| SecretClaim {
-                rule: self.name.clone(),
+        let rule = self.team.as_ref().map_or(self, |team| &team.class.widest);
+        rule.grants.target_secrets().iter().flat_map(|secret| {
+            rule.matches.iter().map(|entry| SecretClaim {
+                rule: rule.name.clone(),
                 name: secret.fixed().map(str::to_owned),
                 bounds: Bounds { api_version: "v1".to_owned(), kind: "Secret".to_owned(), ..entry.bounds() },
             })

@@ -17,11 +17,9 @@ pub const API_VERSION: &str = "epilogue.dev/v1";
 
 pub fn rule(document: RuleDocument, source: &Value, origin: &Origin, site: &Site) -> Result<Rule, Problem> {
     let RuleDocument { api_version, kind, metadata, spec } = document;
-    if api_version != API_VERSION {
-        return Err(Problem::new("/apiVersion", format!("must be {API_VERSION}, not {api_version:?}")));
-    }
+    check_api_version(&api_version)?;
     if kind != "Rule" {
-        return Err(Problem::new("/kind", format!("must be Rule, not {kind:?}")));
+        return Err(Problem::new("/kind", format!("must be Rule, RuleClass or NamespaceRule, not {kind:?}")));
     }
     names::check_rule(&metadata.name).map_err(Problem::at("/metadata/name"))?;
     check_confirmation(&metadata.name, spec.mode, spec.retire.confirm.as_deref())?;
@@ -65,6 +63,8 @@ pub fn rule(document: RuleDocument, source: &Value, origin: &Origin, site: &Site
         controls: Controls::default(),
         limits: limits(spec.limits)?,
         retry: retry(spec.retry)?,
+        team: None,
+        pace: Default::default(),
         standing: Standing::Working,
         origin: origin.clone(),
         source: source.clone(),
@@ -75,6 +75,21 @@ pub fn rule(document: RuleDocument, source: &Value, origin: &Origin, site: &Site
         rule.check_names_no_resource(&templates).map_err(|problem| problem.under("/spec/allow"))?;
     }
     Ok(rule)
+}
+
+/// Not part of [`rule`], because a ledger may hold a rule that has one.
+pub fn without_mistakes(rule: Rule) -> Result<Rule, Problem> {
+    match rule.matches.iter().enumerate().find_map(|(index, entry)| Some((index, entry.mistake()?))) {
+        Some((index, mistake)) => Err(Problem::new(format!("/spec/match/{index}/when"), mistake)),
+        None => Ok(rule),
+    }
+}
+
+pub fn check_api_version(written: &str) -> Result<(), Problem> {
+    if written != API_VERSION {
+        return Err(Problem::new("/apiVersion", format!("must be {API_VERSION}, not {written:?}")));
+    }
+    Ok(())
 }
 
 fn check_target_secrets(rule: &Rule) -> Result<(), Problem> {

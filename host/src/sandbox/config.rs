@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::description::Description;
 use crate::document::{Origin, Problem, Templates, conform};
+use crate::pace::Pace;
 use crate::rule::{ConfigTemplate, Scope};
 
 #[derive(Clone, Default)]
@@ -14,6 +15,7 @@ pub struct Config {
     pub value: Value,
     pub template: Arc<ConfigTemplate>,
     pub description: Arc<Description>,
+    pub pace: Pace,
 }
 
 impl Config {

@@ -1,5 +1,6 @@
 //! The chart and the kustomize base as text: what they render, and what they refuse.
 
+use epilogue_tests::documented_rule;
 use epilogue_tests::repository_file;
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
@@ -69,7 +70,12 @@ fn many_rules() -> Value {
 fn everything_on() -> Value {
     let on = json!({"enabled": true});
     json!({
-        "rules": many_rules(), "rbac": {"allowWildcards": true}, "kinds": {"Mouse.example.com": {"plural": "mice", "clusterScoped": true}},
+        "rules": many_rules(),
+        "clusterRules": on,
+        "classes": {"dns": documents(&documented_rule("docs/teams.md", "dns"))[0]["spec"], "claims": {
+            "namespaces": ["shop"], "kinds": [{"apiVersion": "v1", "kind": "ServiceAccount"}], "plugin": "p",
+            "allow": {"kubernetes": [{"apiGroups": [""], "resources": ["limitranges"], "verbs": ["list"]}]},
+        }}, "rbac": {"allowWildcards": true}, "kinds": {"Mouse.example.com": {"plural": "mice", "clusterScoped": true}},
         "admission": on, "serviceMonitor": on, "prometheusRule": on, "dashboard": on, "networkPolicy": on,
         "existingConfigMaps": ["epilogue-more"], "registry": {"credentialsSecret": "pull", "plainHttp": ["registry.example:5000"]},
         "pluginVolume": {"source": {"persistentVolumeClaim": {"claimName": "plugins"}}, "plugins": ["big"]},
@@ -141,7 +147,8 @@ async fn the_chart_and_the_command_make_the_same_rbac_and_policies() {
             rendered.iter().find(|object| text(&object["metadata"]["name"]).starts_with("epilogue-rules")).unwrap();
         for (file, content) in rules["data"].as_object().unwrap() {
             std::fs::write(folder.path().join(file), text(content)).unwrap();
-            assert_eq!(documents(text(content))[0]["spec"], values["rules"][file.trim_end_matches(".yaml")]);
+            let (part, name) = file.strip_prefix("class_").map_or(("rules", &**file), |name| ("classes", name));
+            assert_eq!(documents(text(content))[0]["spec"], values[part][name.trim_end_matches(".yaml")]);
         }
         let print = async |words: String| {
             let words = format!("{words} --instance {instance} --plural Mouse.example.com=mice");
@@ -153,7 +160,9 @@ async fn the_chart_and_the_command_make_the_same_rbac_and_policies() {
             &print(format!("rbac --allow-wildcards --cluster-scoped Mouse.example.com{confined}{narrow}")).await,
         );
         // The chart may repeat, for one namespace or name, what it allows more widely.
-        let mut allowed = permissions(&rendered);
+        let is_for_teams = |object: &&Value| text(&object["metadata"]["name"]).starts_with("epilogue-namespacerules");
+        let mut allowed =
+            permissions(&rendered.iter().filter(|object| !is_for_teams(object)).cloned().collect::<Vec<_>>());
         allowed.retain(|line| {
             let words: Vec<_> = line.split(' ').collect();
             let wider = [
@@ -223,6 +232,7 @@ async fn slips_in_the_values_are_refused() {
     let wild = json!({"allow": {"kubernetes": [{"apiGroups": ["*"], "resources": ["pods"], "verbs": ["get"]}]}});
     for (values, why) in [
         (json!({"replicas": 1}), "replicas"),
+        (json!({"classes": everything_on()["classes"]}), "classes need clusterRules.enabled"),
         (json!({"rules": {"a": rule(json!({"alow": {}}))}}), "alow"),
         (json!({"rules": {"a": {"spec": rule(json!({}))}}}), "plugin"),
         (json!({"rules": {"Not_A_Name": rule(json!({}))}}), "Not_A_Name"),

@@ -10,7 +10,7 @@ use super::admin::{Admin, attempt, documents, run, text};
 use super::pod::{Pod, image, podman};
 use super::registry::{PASSWORD, Registry};
 
-const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/epilogue/deployments/epilogue";
+pub const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/epilogue/deployments/epilogue";
 const HOOK: &str = "/apis/batch/v1/namespaces/epilogue/jobs/epilogue-uninstall";
 const SERVICES: &str = "/api/v1/namespaces/shop/services";
 const ACCOUNTS: &str = "/api/v1/namespaces/shop/serviceaccounts";
@@ -61,7 +61,7 @@ async fn run_hook(admin: &Admin) -> Result<String, String> {
     printed
 }
 
-async fn uninstall(admin: &Admin) -> String {
+pub async fn uninstall(admin: &Admin) -> String {
     tokio::join!(admin.run("helm uninstall epilogue -n epilogue"), run_hook(admin)).1.unwrap()
 }
 

@@ -10,3 +10,4 @@ mod oci;
 mod pod;
 mod rbac;
 mod registry;
+mod teams;

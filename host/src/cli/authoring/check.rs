@@ -11,8 +11,10 @@ use serde::Serialize;
 use crate::catalog::{Content, LoadedRule, is_plugin};
 use crate::cli::bundled::Bundled;
 use crate::cli::files::read_directory_or_file;
+use crate::cli::output::sections;
 use crate::cli::output::{Output, exit_code, table};
 use crate::document::Diagnostic;
+use crate::rule::Class;
 use crate::rule::{Instance, Match, Mode, Site};
 use crate::sandbox::Description;
 use crate::text;
@@ -26,6 +28,9 @@ pub struct Options {
     #[arg(long, value_name = "NAME", env = "EPILOGUE_INSTANCE", default_value = "default")]
     instance: Instance,
 
+    /// The namespace of the NamespaceRules that name none [default: one that their class is for]
+    #[arg(short, long, value_parser = crate::cli::connection::namespace)]
+    namespace: Option<String>,
     #[command(flatten)]
     output: Output,
 
@@ -36,6 +41,8 @@ pub struct Options {
 #[derive(Default, Serialize)]
 struct Findings {
     rules: Vec<RuleSummary>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    classes: Vec<ClassSummary>,
     #[serde(skip_serializing_if = "Option::is_none")]
     plugin: Option<PluginSummary>,
     faults: Vec<Diagnostic>,
@@ -57,6 +64,17 @@ struct RuleSummary {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ClassSummary {
+    name: String,
+    file: String,
+    namespaces: Vec<String>,
+    kinds: Vec<String>,
+    plugin: String,
+    fixes_config: bool,
+}
+
+#[derive(Serialize)]
 struct PluginSummary {
     digest: String,
     bytes: usize,
@@ -74,7 +92,10 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     options.output.print(&findings, |findings| {
         findings.notices.iter().for_each(|notice| eprintln!("note: {notice}"));
         findings.faults.iter().for_each(|fault| eprintln!("error: {fault}"));
-        findings.plugin.as_ref().map_or_else(|| rule_table(&findings.rules), plugin_text)
+        findings.plugin.as_ref().map_or_else(
+            || sections([("", rule_table(&findings.rules)), ("", class_table(&findings.classes))]),
+            plugin_text,
+        )
     })?;
     Ok(exit_code(findings.faults.is_empty()))
 }
@@ -82,13 +103,25 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
 async fn check_rules(path: &Path, options: &Options) -> Result<Findings> {
     let listing = read_directory_or_file(path)?;
     let site = Site { instance: options.instance.clone(), ..Site::default() };
-    let (catalog, report) = options.bundled.loader()?.for_site(site).load(&listing.documents(), &listing.plugins).await;
+    let (catalog, report) = options
+        .bundled
+        .loader()?
+        .for_site(site)
+        .load(&listing.documents(), &listing.plugins, options.namespace.as_deref(), &[])
+        .await;
     let rules: Vec<_> = catalog.rules.values().filter_map(|loaded| summarize(loaded)).collect();
     let mut faults = report.faults;
-    if rules.is_empty() && faults.is_empty() {
+    let classes: Vec<_> = catalog
+        .classes
+        .by_name
+        .values()
+        .filter(|loaded| loaded.fault.is_none())
+        .map(|loaded| summarize_class(&loaded.class))
+        .collect();
+    if rules.is_empty() && classes.is_empty() && faults.is_empty() {
         faults.push(Diagnostic::new(&path.to_string_lossy(), None, super::NO_RULES));
     }
-    Ok(Findings { rules, plugin: None, faults, notices: report.notices })
+    Ok(Findings { rules, classes, plugin: None, faults, notices: report.notices })
 }
 
 async fn check_plugin(path: &Path, bundled: &Bundled) -> Result<Findings> {
@@ -124,6 +157,33 @@ fn summarize(loaded: &LoadedRule) -> Option<RuleSummary> {
         finalizer: rule.finalizer.clone(),
         adds_finalizer: rule.adds_finalizer,
     })
+}
+
+fn summarize_class(class: &Class) -> ClassSummary {
+    let entries = &class.widest.matches;
+    ClassSummary {
+        name: class.name.clone(),
+        file: text::line(&class.widest.origin.file),
+        namespaces: entries.first().and_then(|entry| entry.bounds().namespaces).unwrap_or_default(),
+        kinds: entries.iter().map(Match::qualified_kind).collect(),
+        plugin: class.widest.plugin.clone(),
+        fixes_config: class.fixes_config(),
+    }
+}
+
+fn class_table(classes: &[ClassSummary]) -> String {
+    let row = |class: &ClassSummary| {
+        let config = if class.fixes_config { "fixed" } else { "the team's" }.to_owned();
+        [
+            class.name.clone(),
+            class.namespaces.join(","),
+            class.kinds.join(","),
+            class.plugin.clone(),
+            config,
+            class.file.clone(),
+        ]
+    };
+    table(["CLASS", "NAMESPACES", "KINDS", "PLUGIN", "CONFIG", "FILE"], classes.iter().map(row))
 }
 
 fn rule_table(rules: &[RuleSummary]) -> String {

@@ -51,9 +51,15 @@ pub async fn execute(command: Command) -> Result<ExitCode> {
 }
 
 /// A directory's rules with all their plugins, and what is wrong with them.
-async fn load(directory: &Path, bundled: &Bundled, site: Site) -> Result<(Arc<Catalog>, Vec<Diagnostic>)> {
+async fn load(
+    directory: &Path,
+    bundled: &Bundled,
+    site: Site,
+    namespace: Option<&str>,
+) -> Result<(Arc<Catalog>, Vec<Diagnostic>)> {
     let listing = read_directory(directory)?;
-    let (catalog, mut report) = bundled.loader()?.for_site(site).load(&listing.documents(), &listing.plugins).await;
+    let (catalog, mut report) =
+        bundled.loader()?.for_site(site).load(&listing.documents(), &listing.plugins, namespace, &[]).await;
     if catalog.rules.is_empty() && report.faults.is_empty() {
         report.faults.push(Diagnostic::new(&directory.to_string_lossy(), None, NO_RULES));
     }

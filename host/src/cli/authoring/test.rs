@@ -45,7 +45,7 @@ struct Results {
 }
 
 pub async fn execute(options: Options) -> Result<ExitCode> {
-    let (catalog, faults) = super::load(&options.dir, &options.bundled, Site::default()).await?;
+    let (catalog, faults) = super::load(&options.dir, &options.bundled, Site::default(), None).await?;
     let mut results = Results { faults, ..Results::default() };
     if results.faults.is_empty() {
         let folder = options.dir.join("cases");

@@ -90,8 +90,13 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     if let Some(file) = &options.record {
         ensure!(!file.exists(), "{} exists; give --record the name of a new file", file.display());
     }
+    // A NamespaceRule that names no namespace is tried where the object is.
+    let namespace = match &options.namespace {
+        None => options.connection.connect().await.ok().map(|cluster| cluster.context_namespace().to_owned()),
+        given => given.clone(),
+    };
     let site = Site { instance: options.connection.instance.clone(), ..Site::default() };
-    let (catalog, faults) = super::load(&options.dir, &options.bundled, site).await?;
+    let (catalog, faults) = super::load(&options.dir, &options.bundled, site, namespace.as_deref()).await?;
     if !faults.is_empty() {
         faults.iter().for_each(|fault| eprintln!("error: {fault}"));
         return Ok(ExitCode::FAILURE);

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Installation, manifest};
 use crate::object::api_group;
 use crate::permission::KindNames;
-use crate::rule::{Match, Rule, condition_id};
+use crate::rule::{Class, Match, Rule, condition_id};
 
 // The chart fills in the same two files.
 const ADMITS: &str = include_str!("../../../../deploy/chart/files/admits.cel");
@@ -27,7 +27,10 @@ pub struct Options {
 
 pub fn objects(options: &Options) -> Result<Vec<Value>> {
     let installation = &options.installation;
-    let mut rules = installation.rules(&[])?;
+    let (mut rules, _) = installation.rules(&[])?;
+    // A policy names its finalizer, and a class has none of its own.
+    rules.retain(|rule| !Class::is_label(&rule.name));
+    ensure!(!rules.is_empty(), "{} has no rules", installation.path.display());
     let kinds = installation.kind_names(&rules, &[])?;
     rules.retain(|rule| rule.adds_finalizer);
     ensure!(!rules.is_empty(), "every rule has `add: false`, so there is no finalizer to add");

@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 
 use super::connection::namespace;
 use super::files::read_directory_or_file;
-use crate::document::Problem;
+use crate::document::{self, Problem};
 use crate::permission::KindNames;
-use crate::rule::{self, Instance, Match, Rule, Site, names};
+use crate::rule::{self, Class, Instance, Match, NamespaceRule, Rule, Site, names};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -24,6 +24,12 @@ pub enum Command {
     Rbac(rbac::Options),
     /// Print MutatingAdmissionPolicies that add these rules' finalizers at creation
     Admission(admission::Options),
+    /// Print the CustomResourceDefinitions that `run --cluster-rules` needs
+    Crds {
+        /// How the result is written
+        #[arg(short, long, value_enum, default_value_t = Format::Yaml)]
+        output: Format,
+    },
 }
 
 /// The rules, and the host that will run them.
@@ -54,7 +60,7 @@ struct Installation {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+pub enum Format {
     Yaml,
     Json,
 }
@@ -63,6 +69,7 @@ pub fn execute(command: Command) -> Result<ExitCode> {
     let (objects, format) = match command {
         Command::Rbac(options) => (rbac::objects(&options)?, options.installation.output),
         Command::Admission(options) => (admission::objects(&options)?, options.installation.output),
+        Command::Crds { output } => (rule::crds(), output),
     };
     let text = match format {
         Format::Json => {
@@ -80,13 +87,29 @@ pub fn execute(command: Command) -> Result<ExitCode> {
 
 impl Installation {
     /// Needs no plugin. Any fault is fatal, since manifests that leave a rule out would take away what it has.
-    fn rules(&self, namespaces: &[String]) -> Result<Vec<Rule>> {
+    ///
+    /// A class counts as the widest rule that it allows. The flag says whether there is a document for teams.
+    fn rules(&self, namespaces: &[String]) -> Result<(Vec<Rule>, bool)> {
         let (path, site) = (&self.path, Site { instance: self.instance.clone(), namespaces: namespaces.to_vec() });
         let listing = read_directory_or_file(path)?;
-        let (mut rules, mut faults) = (Vec::new(), Vec::new());
+        let (mut rules, mut faults, mut of_teams) = (Vec::new(), Vec::new(), Vec::new());
         for source in listing.documents().values().map(|parsed| rule::read(parsed, &site)) {
-            rules.extend(source.rules);
+            rules.extend(source.rules.into_iter().chain(source.classes.into_iter().map(|class| class.widest)));
+            of_teams.extend(source.namespace_rules);
             faults.extend(source.faults);
+        }
+        let is_for_teams = !of_teams.is_empty() || rules.iter().any(|rule| Class::is_label(&rule.name));
+        for document in of_teams {
+            let (origin, read) = (document.origin.clone(), NamespaceRule::read(document));
+            let problems = match read {
+                Ok(read) if rules.iter().any(|rule| rule.name == Class::label(read.class())) => Vec::new(),
+                Ok(read) => vec![Problem::new(
+                    "/spec/class",
+                    format!("its permissions follow from RuleClass {:?}, which is not here", read.class()),
+                )],
+                Err(problems) => problems,
+            };
+            faults.extend(document::faults(problems, &origin));
         }
         rules.sort_by(|a, b| a.name.cmp(&b.name));
         for (first, second) in rules.iter().zip(rules.iter().skip(1)).filter(|(a, b)| a.name == b.name) {
@@ -95,8 +118,7 @@ impl Installation {
         }
         faults.iter().for_each(|fault| eprintln!("error: {fault}"));
         ensure!(faults.is_empty(), "nothing was printed, because the rules have faults");
-        ensure!(!rules.is_empty(), "{} has no rules", path.display());
-        Ok(rules)
+        Ok((rules, is_for_teams))
     }
 
     fn kind_names(&self, rules: &[Rule], cluster_scoped: &[String]) -> Result<KindNames> {

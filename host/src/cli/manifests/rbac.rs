@@ -20,6 +20,9 @@ pub struct Options {
     #[arg(short, long = "namespace", value_name = "NAMESPACE", value_delimiter = ',', value_parser = namespace)]
     namespaces: Vec<String>,
 
+    /// Add what `run --cluster-rules` needs; a RuleClass or a NamespaceRule among the files implies it
+    #[arg(long)]
+    cluster_rules: bool,
     /// A custom kind that has no namespaces; may be repeated
     #[arg(long, value_name = "KIND.GROUP")]
     cluster_scoped: Vec<String>,
@@ -40,9 +43,13 @@ pub struct Options {
 
 pub fn objects(options: &Options) -> Result<Vec<Value>> {
     let Installation { host_namespace, service_account, instance, .. } = &options.installation;
-    let rules = options.installation.rules(&options.namespaces)?;
+    let (rules, is_for_teams) = options.installation.rules(&options.namespaces)?;
+    ensure!(!rules.is_empty() || options.cluster_rules, "{} has no rules", options.installation.path.display());
     let kinds = options.installation.kind_names(&rules, &options.cluster_scoped)?;
     let mut all = permission::of_host(host_namespace, instance, !options.namespaces.is_empty());
+    if options.cluster_rules || is_for_teams {
+        all.extend(permission::of_cluster_rules(&options.namespaces));
+    }
     for rule in &rules {
         let needs =
             permission::of_rule(rule, host_namespace, Some(service_account), |entry| Some(kinds.resource(entry)));

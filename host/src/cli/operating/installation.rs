@@ -10,7 +10,8 @@ use tokio::sync::OnceCell;
 use crate::cli::connection::Connection;
 use crate::cluster::{ApiError, Cluster, LedgerStore};
 use crate::ledger::Ledger;
-use crate::rule::{Instance, Match, Rule, Standing};
+use crate::object::Object;
+use crate::rule::{Class, Instance, Match, Rule, RuleObject, Standing};
 use crate::text;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -25,6 +26,9 @@ pub struct Installation {
     /// With the orphan rules.
     pub rules: Vec<Rule>,
     pub instance: Instance,
+    pub classes: Vec<Arc<Class>>,
+    /// The NamespaceRules, once a command has asked for them. Those in force are then among the rules.
+    pub teams: Option<Result<Vec<Arc<RuleObject>>, String>>,
     /// The finalizers and bounds of other installations of this instance, once something has asked for them.
     pub(super) neighbours: OnceCell<Result<Vec<(String, Match)>, ApiError>>,
 }
@@ -40,23 +44,49 @@ impl Installation {
             Some(namespace) => namespace.clone(),
             None => search(cluster, connection).await?,
         };
-        let cluster = Arc::new(cluster.hosted_in(&namespace));
-        let store = LedgerStore::new(cluster.clone(), connection.instance.clone());
+        Self::at(Arc::new(cluster.hosted_in(&namespace)), &connection.instance).await
+    }
+
+    /// In the cluster's host namespace.
+    pub async fn at(cluster: Arc<Cluster>, instance: &Instance) -> Result<Self> {
+        let store = LedgerStore::new(cluster.clone(), instance.clone());
         let missing =
             || NotInstalled(format!("there is no ledger {}; check --host-namespace and --instance", store.place()));
         let ledger = store.read().await?.ok_or_else(missing)?.ledger;
-        let rules = ledger.recorded_rules(&connection.instance).map_err(|why| anyhow!(why))?;
-        Ok(Self { cluster, store, ledger, rules, instance: connection.instance.clone(), neighbours: OnceCell::new() })
+        let rules = ledger.recorded_rules(instance).map_err(|why| anyhow!(why))?;
+        let site = ledger.site(instance);
+        let classes =
+            ledger.classes.iter().filter_map(|(name, record)| record.class(name, &site).map(Arc::new)).collect();
+        Ok(Self {
+            cluster,
+            store,
+            ledger,
+            rules,
+            classes,
+            teams: None,
+            instance: instance.clone(),
+            neighbours: OnceCell::new(),
+        })
     }
 
-    /// A rule and its orphan rules.
+    /// A rule and its orphan rules; or for `class:NAME`, a rule that stands for the class.
     pub fn rules_called(&self, name: &str) -> Result<Vec<&Rule>> {
-        let rules: Vec<_> = self.rules.iter().filter(|rule| rule.name == name).collect();
+        let all = || self.rules.iter().chain(self.classes.iter().map(|class| &class.widest));
+        let rules: Vec<_> = all().filter(|rule| rule.name == name).collect();
         if rules.is_empty() {
-            let hint = text::nearest_hint(name, self.rules.iter().map(|rule| rule.name.as_str()));
+            if let Some(Err(why)) = &self.teams {
+                bail!("{why}");
+            }
+            let hint = text::nearest_hint(name, all().map(|rule| rule.name.as_str()));
             bail!("the ledger {} knows no rule {name:?}{hint}", self.store.place());
         }
         Ok(rules)
+    }
+
+    /// Without the rules of other namespaces' teams.
+    pub fn rules_around(&self, object: &Object) -> Vec<&Rule> {
+        let is_near = |rule: &&Rule| rule.team.is_none() || rule.team_namespace() == object.namespace();
+        self.rules.iter().filter(is_near).collect()
     }
 
     pub fn loaded_rules(&self) -> impl Iterator<Item = &Rule> {
@@ -83,6 +113,13 @@ impl Installation {
         tokio::time::timeout(ANSWER_TIME, answered)
             .await
             .with_context(|| format!("the host does not confirm the request to {to}"))?
+    }
+
+    pub fn plugin_digest(&self, rule: &Rule) -> Option<&str> {
+        match &rule.team {
+            Some(team) => self.ledger.classes.get(&team.class.name)?.plugin_digest.as_deref(),
+            None => self.ledger.rules.get(&rule.name)?.plugin_digest.as_deref(),
+        }
     }
 
     pub fn has_live_host(&self) -> bool {

@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use serde::Serialize;
 
-use super::installation::connect_beside_the_host;
+use super::installation::{Installation, NotInstalled, connect_beside_the_host};
 use super::inventory;
 use crate::capability::Backends;
 use crate::catalog::{Catalog, LoadedRule};
@@ -16,6 +16,7 @@ use crate::cli::bundled::Bundled;
 use crate::cli::connection::Connection;
 use crate::cli::files::read_directory;
 use crate::cli::output::{Output, exit_code, sections, table};
+use crate::cluster::LedgerError;
 use crate::resources::{Progress, Search};
 use crate::rule::Site;
 use crate::text;
@@ -82,14 +83,27 @@ async fn search(options: &Options) -> Result<Report> {
     let listing = read_directory(&options.directory)?;
     // Not confined as the host may be, since an object anywhere can own a resource.
     let site = Site { instance: options.connection.instance.clone(), ..Site::default() };
+    let cluster = connect_beside_the_host(&options.connection).await?;
+    // The rules that are cluster objects have owners too.
+    let objects = match Installation::at(cluster.clone(), &site.instance).await {
+        // Whoever may not read the ledger has only the directory to go by.
+        Err(error) if error.is::<NotInstalled>() || error.downcast_ref().is_some_and(LedgerError::is_forbidden) => {
+            Vec::new()
+        }
+        found => {
+            let found = found?;
+            let has_ids =
+                |name: &str| found.classes.iter().any(|class| class.name == name && class.widest.resource.is_some());
+            found.objects_beside_the_directory(has_ids).await?
+        }
+    };
     let (catalog, loading) =
-        options.bundled.loader()?.for_site(site).load(&listing.documents(), &listing.plugins).await;
+        options.bundled.loader()?.for_site(site).load(&listing.documents(), &listing.plugins, None, &objects).await;
     // A rule that does not load may be one whose objects are owners.
     if let Some(fault) = loading.faults.first() {
         bail!("{fault}");
     }
     let (chosen, rules) = (choose(&catalog, options.rule.as_deref())?, catalog.written());
-    let cluster = connect_beside_the_host(&options.connection).await?;
     let effects = Arc::new(Backends::new(cluster.clone(), options.directory.clone()));
     let mut report = Report::default();
     for loaded in chosen {

@@ -14,6 +14,7 @@ mod retry;
 mod secrets;
 mod status;
 mod strays;
+mod teams;
 
 use std::process::ExitCode;
 

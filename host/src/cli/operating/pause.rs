@@ -40,6 +40,7 @@ struct Paused {
 
 pub async fn execute(options: Options) -> Result<ExitCode> {
     let installation = Installation::find(&options.connection.connect().await?, &options.connection).await?;
+    let installation = installation.with_teams_of(options.rule.as_deref().unwrap_or_default()).await;
     let named = options.rule.as_deref().map(|name| installation.rules_called(name)).transpose()?;
     let rule = named.and_then(|rules| rules.first().copied());
     let serial = installation.store.update(|ledger| ledger.pause(rule, Timestamp::now())).await?;

@@ -13,6 +13,7 @@ use super::inventory::{self, Reach};
 use crate::cli::connection::Connection;
 use crate::cli::output::{Output, sections};
 use crate::ledger::{Applicant, Backlog, Ledger, Pauses};
+use crate::rule::Class;
 use crate::text;
 
 #[derive(Args)]
@@ -51,6 +52,7 @@ struct Resumed {
 
 pub async fn execute(options: Options) -> Result<ExitCode> {
     let installation = Installation::find(&options.connection.connect().await?, &options.connection).await?;
+    let installation = installation.with_teams_of(options.rule.as_deref().unwrap_or_default()).await;
     let ledger = &installation.ledger;
     let name = match &options.rule {
         Some(name) if ledger.pauses.since(name).is_none() => name,
@@ -62,7 +64,8 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         Err(_) if tripped.is_some() => Vec::new(),
         rules => rules?,
     };
-    let was_halted = rules.iter().any(|rule| rule.controls.halted);
+    let was_halted = rules.iter().any(|rule| rule.controls.halted)
+        || (Class::is_label(name) && ledger.requests.halts.contains_key(name));
     let halted_alone = ledger.requests.halts.get(name).is_some_and(|serial| *serial > ledger.requests.halt_all);
     ensure!(
         tripped.is_some() || !was_halted || halted_alone,
@@ -117,7 +120,10 @@ async fn end_pause(installation: &Installation, options: &Options) -> Result<Exi
     }
     if !options.dry_run {
         let resume = |ledger: &mut Ledger| match only {
-            Some(name) => ledger.pauses.resume(name, ledger.rules.keys()),
+            Some(name) => {
+                let known: Vec<_> = ledger.labels().collect();
+                ledger.pauses.resume(name, known.iter())
+            }
             None => ledger.pauses = Pauses::default(),
         };
         installation.store.update(resume).await?;

@@ -15,6 +15,7 @@ use crate::cli::output::{Output, exit_code};
 use crate::cluster::Cluster;
 use crate::lifecycle::{State, Step};
 use crate::object::Object;
+use crate::rule::Standing;
 use crate::text;
 
 #[derive(Args)]
@@ -51,9 +52,9 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     let installation = Installation::find(&cluster, &options.connection).await;
     let is_dead = installation.as_ref().is_ok_and(|installation| !installation.has_live_host());
     let mut asked = match options.rule.as_deref().filter(|_| options.object.is_empty()) {
-        Some(rule) => for_rule(&installation?, rule).await?,
+        Some(rule) => for_rule(&installation?.with_teams_of(rule).await, rule).await?,
         // Whoever may edit the object may retry it, with or without access to the ledger.
-        None => for_object(&cluster, installation.ok().as_ref(), &options).await?,
+        None => for_object(&cluster, installation.ok(), &options).await?,
     };
     asked.warnings.extend(is_dead.then(|| "no host is running; one that starts tries every held object".to_owned()));
     options.output.print(&asked, |asked| {
@@ -68,8 +69,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
 }
 
 async fn for_rule(installation: &Installation, name: &str) -> Result<Asked> {
-    installation.rules_called(name)?;
-    let rule = installation.loaded_rules().find(|rule| rule.name == name);
+    let rule = installation.rules_called(name)?.into_iter().find(|rule| rule.standing != Standing::Orphaned);
     let rule = rule.with_context(|| format!("rule {name} is gone; put it back, or release its objects"))?;
     installation.store.update(|ledger| ledger.nudge(name, Timestamp::now())).await?;
     let braked =
@@ -78,13 +78,13 @@ async fn for_rule(installation: &Installation, name: &str) -> Result<Asked> {
     Ok(Asked { object: None, rules: vec![name.to_owned()], warnings: paused.into_iter().chain(braked).collect() })
 }
 
-async fn for_object(cluster: &Cluster, installation: Option<&Installation>, options: &Options) -> Result<Asked> {
+async fn for_object(cluster: &Cluster, installation: Option<Installation>, options: &Options) -> Result<Asked> {
     let (kind, object) = named_object(cluster, &options.object, options.namespace.as_deref()).await?;
     let instance = &options.connection.instance;
     let mut asked = Asked { object: Some(Reference::to(&object)), ..Asked::default() };
     let holders = match installation {
-        Some(installation) => holders(installation, &object),
-        None => instance.rules_with_status(&object).map(|rule| (rule.to_owned(), None)).collect(),
+        Some(installation) => holders(&installation.with_teams_around(&object).await, &object),
+        None => instance.rules_with_status(&object).into_iter().map(|rule| (rule, None)).collect(),
     };
     for (rule, obstacle) in
         holders.into_iter().filter(|(rule, _)| options.rule.as_ref().is_none_or(|only| only == rule))

@@ -47,7 +47,8 @@ pub fn rules_of(installation: &Installation, secret: &Object) -> Vec<String> {
 /// The objects that those rules hold in its namespace. The ledger has no templates, so some may use another Secret.
 pub async fn users(installation: &Installation, secret: &Object) -> Blockers {
     let names = rules_of(installation, secret);
-    let rules: Vec<_> = installation.rules.iter().filter(|rule| names.contains(&rule.name)).collect();
+    let rules: Vec<_> =
+        installation.rules.iter().filter(|rule| names.iter().any(|name| name == rule.label())).collect();
     let mut waits_for = Vec::new();
     let gaps = inventory::visit(&installation.cluster, &rules, secret.namespace(), Reach::Bounds, |_, object| {
         if object.uid() != secret.uid() && rules.iter().any(|rule| rule.holds(&object)) {

@@ -6,7 +6,10 @@ use super::installation::Installation;
 use super::inventory::{self, Gaps, Reach};
 use crate::cluster::{ApiError, Kind, LedgerStore};
 use crate::object::Object;
-use crate::rule::{Claim, Match, Rule, orphan_rules, stray_claims};
+use crate::rule::{Claim, MOST_RULES, Match, Rule, orphan_rules, stray_claims};
+
+/// On one object. A team can make up any number.
+const MOST_OF_TEAMS: usize = 2 * MOST_RULES;
 
 /// Shows each object of the kinds that `listed` name, in all namespaces, with every rule that counts for it.
 pub async fn visit(
@@ -15,12 +18,14 @@ pub async fn visit(
     only_namespace: Option<&str>,
     mut see: impl FnMut(&Arc<Kind>, &Object, &[&Rule]),
 ) -> Gaps {
-    let (rules, mut doubtful) = (installation.rules.iter().collect::<Vec<_>>(), Vec::new());
+    let (team_kinds, mut doubtful) = (installation.team_kinds(), Vec::new());
+    let listed = &listed.iter().copied().chain(&team_kinds).collect::<Vec<_>>();
     let sort = |kind: &Arc<Kind>, object: Object| match claims(installation, &object).is_empty() {
-        true => see(kind, &object, &rules),
+        true => see(kind, &object, &installation.rules_around(&object)),
         false => doubtful.push((kind.clone(), object)),
     };
     let mut gaps = inventory::visit(&installation.cluster, listed, only_namespace, Reach::WholeKind, sort).await;
+    gaps.unlisted.extend(installation.teams.clone().and_then(Result::err));
     for (kind, object) in doubtful {
         let strays = rules_for(installation, &object).await.unwrap_or_else(|why| {
             if !gaps.unlisted.contains(&why) {
@@ -28,7 +33,7 @@ pub async fn visit(
             }
             Vec::new()
         });
-        see(&kind, &object, &rules.iter().copied().chain(&strays).collect::<Vec<_>>());
+        see(&kind, &object, &installation.rules_around(&object).into_iter().chain(&strays).collect::<Vec<_>>());
     }
     gaps
 }
@@ -44,7 +49,15 @@ pub async fn rules_for(installation: &Installation, object: &Object) -> Result<V
 }
 
 fn claims(installation: &Installation, object: &Object) -> Vec<Claim> {
-    stray_claims(object, &installation.rules, &installation.instance)
+    let Installation { rules, instance, teams, .. } = installation;
+    let is_covered = |claim: &Claim| {
+        let users = rules.iter().filter(|rule| rule.finalizers().any(|name| name == claim.finalizer));
+        users.flat_map(|rule| &rule.matches).any(|entry| entry.is_around(object))
+    };
+    // Without the NamespaceRules, every team's finalizer would look like an orphan.
+    let of_teams = instance.team_rules_on(object).filter(|_| matches!(teams, Some(Ok(_)))).take(MOST_OF_TEAMS);
+    let of_teams = of_teams.map(|rule| Claim::of_team(rule, object, instance)).filter(|claim| !is_covered(claim));
+    of_teams.chain(stray_claims(object, rules, instance)).collect()
 }
 
 /// The claims of other installations with the same instance name. They should not exist, and what they protect

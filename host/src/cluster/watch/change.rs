@@ -11,6 +11,8 @@ pub enum Change {
     Listed,
     Seen(Object),
     Gone(Object),
+    /// The list of a resync has it.
+    Found(Object),
     /// The watch is down, and will try again.
     Trouble(ApiError),
     /// The watch is up.

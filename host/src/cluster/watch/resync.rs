@@ -77,7 +77,9 @@ impl Merge {
                 self.touched = self.is_following.then(HashSet::new);
                 self.is_following.then_some(Change::Resyncing)
             }
-            Message::Listed(object) => (!self.touched.as_ref()?.contains(object.uid())).then_some(Change::Seen(object)),
+            Message::Listed(object) => {
+                (!self.touched.as_ref()?.contains(object.uid())).then_some(Change::Found(object))
+            }
             Message::Ended(result) => self.touched.take().map(|_| Change::Resynced(result)),
         }
     }

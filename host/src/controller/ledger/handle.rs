@@ -8,6 +8,7 @@ use crate::catalog::{LoadedRule, Revision};
 use crate::cluster::LedgerError;
 use crate::controller::rule_set::LedgerSnapshot;
 use crate::ledger::Applicant;
+use crate::rule::Bounds;
 use crate::rule::{Claim, SecretClaim};
 
 pub enum LedgerOp {
@@ -16,6 +17,7 @@ pub enum LedgerOp {
     /// A list made under this revision of the catalog found no object that needs the claim.
     Drop(Claim, Revision),
     DropSecrets(SecretClaim, Revision),
+    DropClassClaim(Bounds, Revision),
     /// The host is about to exit.
     Stop(oneshot::Sender<()>),
 }

@@ -4,11 +4,14 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::handle::LedgerOp;
 use crate::catalog::Catalog;
+use crate::catalog::LoadedClass;
 use crate::cluster::{KindName, host_name};
 use crate::controller::HostInfo;
 use crate::controller::health::HostHealth;
 use crate::controller::in_force::{self, InForce, NO_ROOM};
+use crate::ledger::ClassRecord;
 use crate::ledger::{self, HEARTBEAT, HostRecord, Ledger, MOST_BYTES, RULES_BYTES, RuleRecord};
+use crate::rule::names;
 use crate::rule::{Claim, Match, Mode, SecretClaim, Standing};
 
 /// How many problems of each sort the ledger gets: the first of these with which it fits in a ConfigMap.
@@ -41,9 +44,15 @@ pub fn update(
         LedgerOp::DropSecrets(claim, listed_under) => {
             *listed_under == catalog.revision && ledger.secret_claims.remove(claim)
         }
+        LedgerOp::DropClassClaim(claim, listed_under) => {
+            *listed_under == catalog.revision && ledger.class_claims.remove(claim)
+        }
         LedgerOp::Stop(_) => std::mem::replace(&mut stopped, true),
     };
     let answers = ops.iter().map(run).collect();
+
+    record_classes(ledger, catalog);
+    ledger.claims_rule_objects |= info.rule_objects.is_some();
 
     let last_beat =
         before.host.as_ref().map(|host| host.heartbeat).filter(|last| now.duration_since(*last).abs() < HEARTBEAT / 2);
@@ -55,6 +64,7 @@ pub fn update(
         obeyed: health.obeyed,
         namespaces: info.site.namespaces.clone(),
         keeps_audit_log: info.audit_log.is_some(),
+        reads_cluster_rules: info.rule_objects.is_some(),
         ..HostRecord::default()
     };
     // Without its problems for now, so that these never take a rule's room.
@@ -80,7 +90,7 @@ pub fn update(
     host.faults = no_room.chain(catalog.faults.iter().map(ToString::to_string)).collect();
     (host.troubles, host.failures) = (health.troubles.into_values().collect(), health.failures);
     host.scans = health.scans;
-    host.missed = health.missed.into_iter().filter(|(rule, _)| ledger.rules.contains_key(rule)).collect();
+    host.missed = health.missed.into_iter().filter(|(rule, _)| ledger.labels().any(|known| known == *rule)).collect();
     for most in PROBLEM_LIMITS {
         host.keep_problems(most);
         ledger.host = Some(host.clone());
@@ -92,6 +102,18 @@ pub fn update(
         ledger.host = Some(HostRecord { heartbeat: now, ..host });
     }
     answers
+}
+
+fn record_classes(ledger: &mut Ledger, catalog: &Catalog) {
+    ledger.classes.clear();
+    for (name, loaded @ LoadedClass { class, fault, .. }) in &catalog.classes.by_name {
+        let (file, plugin_digest) = (class.widest.origin.file.clone(), loaded.plugin_digest().map(str::to_owned));
+        ledger
+            .classes
+            .insert(name.clone(), ClassRecord { spec: class.outline(), file, plugin_digest, fault: fault.clone() });
+        ledger.class_claims.extend(class.claims());
+        ledger.secret_claims.extend(class.widest.secret_claims());
+    }
 }
 
 /// All that the ledger holds for one rule in force.
@@ -168,7 +190,12 @@ fn size(ledger: &Ledger) -> usize {
 
 fn forget_what_is_over(ledger: &mut Ledger, catalog: &Catalog, now: Timestamp) {
     let Ledger { rules, claims, brakes, requests, .. } = ledger;
-    let is_known = |name: &String| rules.contains_key(name) || claims.iter().any(|claim| claim.rule == *name);
+    let is_of_teams = |name: &String| match names::of_team(name) {
+        Some((namespace, _)) => catalog.teams.get(namespace).is_some_and(|team| team.members.contains_key(name)),
+        None => catalog.classes.all().any(|class| class.widest.name == *name),
+    };
+    let is_known =
+        |name: &String| rules.contains_key(name) || is_of_teams(name) || claims.iter().any(|claim| claim.rule == *name);
     requests.halts.retain(|name, _| is_known(name));
     requests.nudges.retain(|name, _| is_known(name));
     brakes.retain(|name, brake| {

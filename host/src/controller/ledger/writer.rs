@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
@@ -11,6 +12,7 @@ use tracing::{error, info, warn};
 use super::handle::{LedgerHandle, LedgerOp};
 use super::update::update;
 use crate::catalog::Catalog;
+use crate::catalog::Revision;
 use crate::cluster::{Change, LedgerError, LedgerStore, Stored};
 use crate::controller::HostInfo;
 use crate::controller::health::HostHealth;
@@ -18,6 +20,7 @@ use crate::controller::in_force::{self, NO_ROOM};
 use crate::controller::rule_set::LedgerSnapshot;
 use crate::ledger::{HEARTBEAT, Ledger};
 use crate::metrics::METRICS;
+use crate::rule::Class;
 use crate::rule::{Rule, Standing};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -35,6 +38,8 @@ pub struct LedgerWriter {
     snapshot: watch::Sender<LedgerSnapshot>,
     /// `None` calls for a read.
     stored: Option<Stored>,
+    /// The catalog that the last try was for.
+    synced: Revision,
 }
 
 impl LedgerWriter {
@@ -51,7 +56,10 @@ impl LedgerWriter {
         let (snapshot, snapshots) =
             watch::channel(LedgerSnapshot { ledger, exists: stored.is_some(), was_read, is_in_order: None });
         let (sender, ops) = mpsc::unbounded_channel();
-        (Self { store, info, catalogs, health, ops, snapshot, stored }, LedgerHandle { ops: sender, snapshots })
+        (
+            Self { store, info, catalogs, health, ops, snapshot, stored, synced: Revision::default() },
+            LedgerHandle { ops: sender, snapshots },
+        )
     }
 
     pub async fn run(mut self) {
@@ -59,18 +67,19 @@ impl LedgerWriter {
         let (mut due, mut ops, mut complaint) = (Instant::now(), Vec::new(), None);
         loop {
             tokio::select! {
-                () = sleep_until(due) => {}
-                Ok(()) = self.catalogs.changed() => {}
-                Ok(()) = self.health.changed() => {}
-                Some(op) = self.ops.recv() => {
-                    ops.push(op);
-                    tokio::time::sleep(GATHER).await;
-                    ops.extend(std::iter::from_fn(|| self.ops.try_recv().ok()));
-                }
-                Some(change) = watch.next() => if !self.calls_for_a_write(&change).await {
-                    continue;
-                },
-            }
+                           () = sleep_until(due) => {}
+                           // Nothing that a team does is in the ledger.
+            Ok(()) = self.catalogs.wait_for(|catalog| catalog.revision != self.synced).map_ok(drop) => {}
+                           Ok(()) = self.health.changed() => {}
+                           Some(op) = self.ops.recv() => {
+                               ops.push(op);
+                               tokio::time::sleep(GATHER).await;
+                               ops.extend(std::iter::from_fn(|| self.ops.try_recv().ok()));
+                           }
+                           Some(change) = watch.next() => if !self.calls_for_a_write(&change).await {
+                               continue;
+                           },
+                       }
             let answers = self.sync(&ops).await;
             METRICS.ledger_up.set(answers.is_ok().into());
             self.snapshot
@@ -82,7 +91,7 @@ impl LedgerWriter {
                     LedgerOp::Admit(.., reply) => {
                         _ = reply.send(answers.as_ref().map(|all| all[index]).map_err(Clone::clone))
                     }
-                    LedgerOp::Drop(..) | LedgerOp::DropSecrets(..) => {}
+                    LedgerOp::Drop(..) | LedgerOp::DropSecrets(..) | LedgerOp::DropClassClaim(..) => {}
                     LedgerOp::Stop(reply) => {
                         _ = reply.send(());
                         return;
@@ -130,11 +139,13 @@ impl LedgerWriter {
         let mut claims =
             rules.iter().map(|one| &one.rule).filter(|rule| rule.standing != Standing::Orphaned).flat_map(Rule::claims);
         claims.any(|claim| !ledger.claims.contains(&claim))
+            || catalog.classes.all().flat_map(Class::claims).any(|claim| !ledger.class_claims.contains(&claim))
     }
 
     /// Returns each op's answer.
     async fn sync(&mut self, ops: &[LedgerOp]) -> Result<Vec<bool>, LedgerError> {
         let mut races = 0;
+        self.synced = self.catalogs.borrow().revision;
         loop {
             if self.stored.is_none() {
                 self.read().await?;

@@ -19,6 +19,7 @@ use crate::cluster::{ApiError, Cluster, Kind, KindName};
 use crate::lifecycle::{Owner, OwnerState, Sharing};
 use crate::object::{Identity, Object};
 use crate::resources::{self, Place};
+use crate::rule::Rule;
 use index::Wanted;
 use lists::{Lists, MARGIN};
 
@@ -53,7 +54,11 @@ impl Owners {
         view
     }
 
-    pub fn view_of(&self, kind: &KindName, namespace: Option<&str>) -> Option<Arc<View>> {
+    /// A team's rule has none, since its objects are judged some time after the watch has shown them.
+    pub fn view_of(&self, rule: &Rule, kind: &KindName, namespace: Option<&str>) -> Option<Arc<View>> {
+        if rule.is_of_a_team() {
+            return None;
+        }
         let views = self.views.lock();
         let find = |namespace: Option<&str>| {
             views.get(&Place { kind: kind.clone(), namespace: namespace.map(str::to_owned) })?.upgrade()
@@ -67,10 +72,10 @@ impl Owners {
         let namespace = rule.resource.as_ref().and_then(|resource| resource.namespace_of_owners(target));
         let wanted = Wanted { rule: &rule.name, id, namespace };
         let mut readings = Readings { known: BTreeSet::from([target.uid().to_owned()]), owners: Vec::new() };
-        let own_view = self.view_of(&own_kind.name, target.namespace());
+        let own_view = self.view_of(rule, &own_kind.name, target.namespace());
 
         for place in resources::places_of_owners(cluster, rule, target).await {
-            let view = self.view_of(&place.kind, place.namespace.as_deref());
+            let view = self.view_of(rule, &place.kind, place.namespace.as_deref());
             let watched = view.as_ref().zip(cluster.kind(&place.kind).await.ok());
             // Whatever its age, the watch can name a candidate.
             if let Some((view, kind)) = &watched

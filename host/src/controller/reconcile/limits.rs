@@ -12,8 +12,10 @@ use super::rate_limit::RuleRateLimit;
 use crate::controller::in_flight::InFlight;
 use crate::controller::rule_set::RuleSet;
 use crate::rule::Rule;
+use crate::rule::Standing;
 
 const EXPRESS_PERMITS: usize = 16;
+const TEAM_EXPRESS_PERMITS: usize = 4;
 /// For the lease, the ledger, the probes, adds, express work, files and the compiler.
 const RESERVED_FILES: usize = 256;
 /// One to the API server, and one to a backend.
@@ -24,8 +26,7 @@ const STATUS_WRITES_PER_SECOND: u32 = 50;
 
 pub struct LimitsByRule {
     by_rule: Mutex<HashMap<String, Arc<RuleLimits>>>,
-    /// For work that runs no plugin, and so must not queue behind attempts that hang.
-    pub express: Arc<RuleLimits>,
+    express: Arc<RuleLimits>,
 }
 
 /// It outlives reloads, so attempts under an old version of the rule count too.
@@ -49,18 +50,38 @@ impl Default for LimitsByRule {
 impl LimitsByRule {
     pub fn of(&self, rule: &Rule) -> Arc<RuleLimits> {
         let mut by_rule = self.by_rule.lock();
-        by_rule.entry(rule.name.clone()).or_insert_with(|| RuleLimits::new(rule.limits.concurrency)).clone()
+        by_rule.entry(key(rule)).or_insert_with(|| RuleLimits::new(rule.limits.concurrency)).clone()
     }
 
-    /// Gives each rule its `limits.concurrency`, but no more than `ceiling`.
-    pub fn fit(&self, rule_set: &RuleSet, ceiling: usize) {
+    /// For work that runs no plugin, and so must not queue behind attempts that hang.
+    pub fn express(&self, rule: &Rule) -> Arc<RuleLimits> {
+        let Some(namespace) = rule.team_namespace() else { return self.express.clone() };
+        self.by_rule
+            .lock()
+            .entry(format!("{namespace}/"))
+            .or_insert_with(|| RuleLimits::new(TEAM_EXPRESS_PERMITS))
+            .clone()
+    }
+
+    /// Gives each its `limits.concurrency`, but no more than `ceiling`.
+    pub fn fit(&self, sharers: &HashMap<String, &Rule>, ceiling: usize) {
         let mut by_rule = self.by_rule.lock();
-        by_rule.retain(|name, limits| rule_set.get(name).is_some() || Arc::strong_count(limits) > 1);
-        for rule in rule_set.backed() {
+        by_rule.retain(|key, limits| sharers.contains_key(key) || Arc::strong_count(limits) > 1);
+        for (key, rule) in sharers {
             let size = rule.limits.concurrency.min(ceiling);
-            by_rule.entry(rule.name.clone()).or_insert_with(|| RuleLimits::new(size)).resize(size);
+            by_rule.entry(key.clone()).or_insert_with(|| RuleLimits::new(size)).resize(size);
         }
     }
+}
+
+/// One rule for each set of limits.
+pub fn sharers(rule_set: &RuleSet) -> HashMap<String, &Rule> {
+    rule_set.all().filter(|rule| rule.standing != Standing::Orphaned).map(|rule| (key(rule), rule)).collect()
+}
+
+/// A namespace's rules of one class share their limits, so more rules bring a team no more.
+fn key(rule: &Rule) -> String {
+    rule.team_namespace().map_or_else(|| rule.name.clone(), |namespace| format!("{namespace}/{}", rule.label()))
 }
 
 /// The most attempts that one rule may run at once, so that all together leave sockets for the rest of the host.

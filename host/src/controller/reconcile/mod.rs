@@ -12,6 +12,7 @@ mod steps;
 mod task;
 mod trigger;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -73,11 +74,12 @@ impl Reconciler {
     }
 
     pub fn fit_limits(&self, rule_set: &RuleSet, open_files: usize, watches: usize) {
+        let sharers = limits::sharers(rule_set);
         let ceiling =
-            limits::ceiling(rule_set.backed().map(|rule| rule.limits.concurrency).collect(), open_files, watches);
-        self.limits.fit(rule_set, ceiling);
-        let rules: Vec<_> =
-            rule_set.backed().filter(|rule| rule.limits.concurrency > ceiling).map(|rule| rule.name.clone()).collect();
+            limits::ceiling(sharers.values().map(|rule| rule.limits.concurrency).collect(), open_files, watches);
+        self.limits.fit(&sharers, ceiling);
+        let cut = sharers.values().filter(|rule| rule.limits.concurrency > ceiling).map(|rule| rule.label().to_owned());
+        let rules = Vec::from_iter(cut.collect::<BTreeSet<_>>());
         let message = format!(
             "the host may open only {open_files} files, so it runs at most {ceiling} attempts at once; raise its hard \
              limit, or lower limits.concurrency"
@@ -90,8 +92,8 @@ impl Reconciler {
     /// Once this returns, no rule that is paused has an attempt under way, or will start one.
     pub async fn paused_rules_have_stopped(&self) {
         let rule_set = self.context.rule_set();
-        for loaded in rule_set.rules.iter().filter(|loaded| loaded.rule.controls.paused) {
-            self.limits.of(&loaded.rule).acting.landed().await;
+        for rule in rule_set.all().filter(|rule| rule.controls.paused) {
+            self.limits.of(rule).acting.landed().await;
         }
     }
 

@@ -42,14 +42,15 @@ impl Cleanup {
         let before_the_patch = async {
             context.audit.write(decided.as_deref().map_or(&[], std::slice::from_ref)).await?;
             *decided = None;
-            let view = rule.resource.as_ref().and_then(|_| context.owners.view_of(&self.kind.name, object.namespace()));
+            let view =
+                rule.resource.as_ref().and_then(|_| context.owners.view_of(rule, &self.kind.name, object.namespace()));
             // A live object can get its finalizer back, so an earlier event could pass for this one's.
             sending = view.filter(|_| object.is_deleting()).map(|view| view.begin_release(object.uid(), &rule.name));
             Ok(())
         };
         let released = context.cluster.release(&self.kind, &patch, let_go, before_the_patch).await;
         if let Some(why) = skipped.filter(|_| !was_recorded && self.has_recorded_let_go()) {
-            METRICS.let_go(&rule.name, why.label());
+            METRICS.let_go(rule.label(), why.label());
         }
         match released {
             Err(ReleaseError::Record(error)) => Err(format!("cannot record the let-go as an Event: {error}")),
@@ -62,7 +63,7 @@ impl Cleanup {
             Ok(was_there) => {
                 debug!("released");
                 sending.filter(|_| was_there).into_iter().for_each(|sending| sending.succeed());
-                object.deleted_at().inspect(|time| METRICS.released(&rule.name, *time));
+                object.deleted_at().inspect(|time| METRICS.released(rule.label(), *time));
                 self.reconciler.limits.of(rule).count_release();
                 Ok(true)
             }

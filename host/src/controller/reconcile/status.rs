@@ -19,6 +19,7 @@ use crate::lifecycle::{History, State, Status};
 use crate::metrics::{Counted, Tally};
 use crate::object::{Identity, Object};
 use crate::rule::Rule;
+use crate::rule::names;
 use crate::text;
 
 /// The least time between two Events that differ only in their wording.
@@ -67,7 +68,7 @@ impl StatusReporter {
         let (target, stored) = (object.identity(), Status::read(object, rule));
         let deleted_at = object.deleted_at();
         let state = stored.as_ref().map_or(Tally::CLEANING.to_owned(), |status| status.state.to_string());
-        let counted = Counted::new(&rule.name, Tally::Held { state, deleted_at });
+        let counted = Counted::new(rule, Tally::Held { state, deleted_at });
         let waiting = stored.as_ref().filter(|status| status.state == State::Waiting);
         let wait = waiting.map(|status| (gist(&status.reason), status.reason_since.unwrap_or(status.since)));
         Self {
@@ -202,7 +203,9 @@ impl StatusReporter {
     pub fn cleaned(&self, note: Option<&str>) {
         info!(note, "cleaned up");
         if self.stored.is_some() || self.logged.is_some() {
-            self.context.events.record(self.event(false, "CleanedUp", note.unwrap_or("cleaned up")));
+            self.context
+                .events
+                .record(self.is_of_a_team(), self.event(false, "CleanedUp", note.unwrap_or("cleaned up")));
         }
     }
 
@@ -242,13 +245,16 @@ impl StatusReporter {
                 State::Releasing => "ReleaseFailed",
                 State::Orphaned => "Orphaned",
             };
-            self.context.events.record(self.event(
-                !matches!(state, State::Waiting | State::Paused),
-                event_reason,
-                reason,
-            ));
+            self.context.events.record(
+                self.is_of_a_team(),
+                self.event(!matches!(state, State::Waiting | State::Paused), event_reason, reason),
+            );
             self.announced = Some((state, reason.to_owned(), Instant::now()));
         }
+    }
+
+    fn is_of_a_team(&self) -> bool {
+        names::of_team(&self.rule).is_some()
     }
 
     async fn annotate(&self, value: Option<&str>) -> Result<(), ApiError> {

@@ -115,7 +115,7 @@ impl Cleanup {
             ended = attempt.run_noting(self.reconciler.effects.clone(), reserved, &mut plugin_ran).instrument(span) => Some(ended),
         };
         METRICS.attempt(
-            &loaded.rule.name,
+            loaded.rule.label(),
             ended.as_ref().map_or("cancelled", |(outcome, _)| outcome.label()),
             started.elapsed(),
         );

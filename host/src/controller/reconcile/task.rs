@@ -68,7 +68,7 @@ impl Cleanup {
             return;
         }
         Box::pin(self.record_other_end()).await;
-        Box::pin(self.status.withdraw(&self.reconciler.limits.express)).await;
+        Box::pin(self.status.withdraw(&self.reconciler.limits.express(&self.loaded.rule))).await;
     }
 
     async fn wait_to_repeat(&mut self, due: Option<Instant>, deadline: Option<Instant>) -> Option<RatePermit> {
@@ -128,7 +128,7 @@ impl Cleanup {
 
     /// Waits for one of the rule's permits, or else for an express permit. `None` if interrupted.
     async fn queue(&mut self, runs_plugin: bool) -> Option<OwnedSemaphorePermit> {
-        let express = self.reconciler.limits.express.clone();
+        let express = self.reconciler.limits.express(&self.loaded.rule);
         let limits = if runs_plugin { self.reconciler.limits.of(&self.loaded.rule) } else { express.clone() };
         let mut permit = pin!(limits.enter(self.birth));
         while runs_plugin && self.status.current().is_none() {

@@ -13,11 +13,13 @@ use crate::cluster::{ApiError, Depth, ExistenceCheck, FinalizerPatch, Kind};
 use crate::controller::context::ControllerContext;
 use crate::controller::failures::{Failing, Incident};
 use crate::controller::in_flight::InFlight;
+use crate::controller::rule_set::RuleSet;
 use crate::ledger::FailureCause;
 use crate::lifecycle::{self, Step, back_off};
 use crate::object::{Identity, Object};
 use crate::rule::grant::{CREDENTIAL_LABEL, is_offered_as_credential};
 use crate::rule::{Bounds, Retry, Rule};
+use crate::rule::{Class, Instance};
 
 const RETRY: Retry = Retry { min: Duration::from_millis(250), max: Duration::from_secs(30) };
 /// Where no event may come, and the Secret's deletion is waiting.
@@ -27,6 +29,7 @@ const LATER: Duration = Duration::from_secs(60);
 pub struct Keeper {
     pub context: Arc<ControllerContext>,
     pub adds: InFlight,
+    pub instance: Instance,
     pub finalizer: String,
     pub permits: Semaphore,
 }
@@ -125,7 +128,7 @@ impl Keeper {
     }
 
     /// From live lists, since a watch may be behind, or not have listed yet.
-    async fn is_needed(&self, (namespace, name): &SecretKey) -> Result<bool, ApiError> {
+    async fn is_needed(&self, key @ (namespace, name): &SecretKey) -> Result<bool, ApiError> {
         let rule_set = self.context.rule_set();
         for rule in rule_set.rules.iter().map(|loaded| &loaded.rule) {
             let mut claims = rule_set.secret_claims.iter();
@@ -147,6 +150,29 @@ impl Keeper {
                 if ExistenceCheck::default().sees_any(&self.context.cluster, &bounds, depth, &needs_it).await? {
                     return Ok(true);
                 }
+            }
+        }
+        self.is_needed_by_a_team(key, &rule_set).await
+    }
+
+    /// It evaluates none of a team's conditions, which could keep other Secrets waiting.
+    async fn is_needed_by_a_team(&self, (namespace, name): &SecretKey, rule_set: &RuleSet) -> Result<bool, ApiError> {
+        if !rule_set.secret_claims.iter().any(|claim| Class::is_label(&claim.rule) && claim.covers(namespace, name)) {
+            return Ok(false);
+        }
+        let needs_it = |object: &Object| {
+            self.instance.team_rules_on(object).any(|rule| {
+                let known = rule_set
+                    .get(&rule)
+                    .map(|loaded| &loaded.rule)
+                    .filter(|rule| rule.knows_its_secrets() && rule.holds(object));
+                known.is_none_or(|rule| rule.secrets_for(object).flatten().any(|needed| needed.name == *name))
+            })
+        };
+        for kind in &rule_set.team_kinds {
+            let bounds = Bounds { within: vec![namespace.clone()], ..Bounds::of_kind(&kind.api_version, &kind.kind) };
+            if ExistenceCheck::default().sees_any(&self.context.cluster, &bounds, Depth::Full, &needs_it).await? {
+                return Ok(true);
             }
         }
         Ok(false)

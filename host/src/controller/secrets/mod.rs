@@ -24,7 +24,13 @@ const SECRETS_AT_ONCE: usize = 16;
 pub async fn run(context: Arc<ControllerContext>, adds: InFlight, info: HostInfo) {
     let finalizer = info.site.instance.secret_finalizer();
     let permits = Semaphore::new(SECRETS_AT_ONCE);
-    let keeper = Arc::new(Keeper { context: context.clone(), adds, finalizer: finalizer.clone(), permits });
+    let keeper = Arc::new(Keeper {
+        context: context.clone(),
+        adds,
+        instance: info.site.instance.clone(),
+        finalizer: finalizer.clone(),
+        permits,
+    });
     // The Secrets that are not as they should be, each with a task of its own.
     let (mut unsettled, mut tasks) = (HashMap::<SecretKey, watch::Sender<()>>::new(), Tasks(JoinSet::new()));
     let mut watchers = BTreeMap::new();

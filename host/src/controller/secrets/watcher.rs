@@ -43,7 +43,7 @@ impl SecretWatcher {
         let (needs, mut is_down) = (&self.context.secret_needs, false);
         while let Some(change) = watch.next().await {
             match change {
-                Change::Seen(secret) | Change::Gone(secret) => self.see(&secret),
+                Change::Seen(secret) | Change::Found(secret) | Change::Gone(secret) => self.see(&secret),
                 // A list does not show what has gone.
                 Change::Listed => needs.all().into_iter().for_each(|key| needs.note_change(key)),
                 Change::Following if std::mem::take(&mut is_down) => {

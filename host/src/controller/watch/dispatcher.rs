@@ -15,6 +15,7 @@ use crate::audit::{Decision, Line};
 use crate::catalog::{LoadedRule, Revision};
 use crate::cluster::{FinalizerPatch, Kind};
 use crate::controller::failures::{Failing, Incident};
+use crate::controller::headcount::Headcount;
 use crate::controller::owners::View;
 use crate::controller::reconcile::Trigger;
 use crate::ledger::FailureCause;
@@ -37,6 +38,7 @@ pub struct Dispatcher {
     finalizers: FinalizerQueue,
     notices: Notices,
     owners: Arc<View>,
+    headcount: Headcount,
 }
 
 #[derive(Default)]
@@ -77,11 +79,41 @@ impl Dispatcher {
         namespace: Option<&str>,
         rules: Vec<Arc<LoadedRule>>,
     ) -> Self {
-        let notices = Notices::new(context.controller.clone(), kind.clone());
         let owners = context.controller.owners.new_view(&kind, namespace);
-        let finalizers = FinalizerQueue::new(context.controller.clone(), context.adds.clone(), kind.clone());
-        let (objects, startup_gate) = (HashMap::new(), StartupGate::Listing);
-        Self { context, kind, rules, objects, lists: 0, is_listing: true, startup_gate, finalizers, notices, owners }
+        let mut dispatcher = Self { owners, ..Self::empty(context, kind, false) };
+        dispatcher.set_rules(rules, true);
+        dispatcher
+    }
+
+    /// For one namespace's own rules. No other team's cleanups hold back its adds.
+    pub fn for_team(context: Arc<WatchContext>, kind: Arc<Kind>) -> Self {
+        Self { startup_gate: StartupGate::Over, ..Self::empty(context, kind, true) }
+    }
+
+    fn empty(context: Arc<WatchContext>, kind: Arc<Kind>, is_for_a_team: bool) -> Self {
+        Self {
+            notices: Notices::new(context.controller.clone(), kind.clone()),
+            finalizers: FinalizerQueue::new(
+                context.controller.clone(),
+                context.adds.clone(),
+                kind.clone(),
+                is_for_a_team,
+            ),
+            headcount: context.controller.headcounts.of_watch(kind.name.clone()),
+            context,
+            kind,
+            rules: Vec::new(),
+            objects: HashMap::new(),
+            lists: 0,
+            is_listing: true,
+            startup_gate: StartupGate::Listing,
+            owners: Arc::default(),
+        }
+    }
+
+    /// For an orphan rule, before the first object that it speaks for is seen.
+    pub fn add_rule(&mut self, loaded: Arc<LoadedRule>) {
+        self.rules.push(loaded);
     }
 
     /// Cancel-safe. It has to be polled for finalizers to be added.
@@ -98,8 +130,9 @@ impl Dispatcher {
     /// Hands the new rules to the cleanups at once. Unless they select alike, a list must follow.
     pub fn set_rules(&mut self, rules: Vec<Arc<LoadedRule>>, selects_alike: bool) {
         self.rules = rules;
+        self.headcount.set_rules(&self.rules);
         if !selects_alike {
-            self.finalizers.clear();
+            self.finalizers.start_over(self.kind.clone());
             self.owners.set_whole_for(&[]);
         }
         for slot in self.objects.values_mut().flat_map(|tracked| &mut tracked.slots) {
@@ -123,7 +156,7 @@ impl Dispatcher {
             self.startup_gate.stop_listing();
         }
         self.is_listing = true;
-        self.finalizers = FinalizerQueue::new(self.context.controller.clone(), self.context.adds.clone(), kind.clone());
+        self.finalizers.start_over(kind.clone());
         (self.kind, self.notices.kind) = (kind.clone(), kind);
         self.begin_resync();
     }
@@ -131,6 +164,7 @@ impl Dispatcher {
     /// Every object is about to be seen again. Pending patches go on meanwhile.
     pub fn begin_resync(&mut self) {
         self.lists += 1;
+        self.headcount.begin_list();
         self.owners.set_whole_for(&[]);
         // A cleanup that has ended may be needed again, as after a restore of etcd.
         for slot in self.objects.values_mut().flat_map(|tracked| &mut tracked.slots) {
@@ -149,11 +183,13 @@ impl Dispatcher {
         self.stop_listing();
         self.objects.retain(|_, tracked| tracked.seen_in_list == self.lists);
         self.objects.shrink_to_fit();
+        self.headcount.end_list();
         self.owners.set_whole_for(&self.rules);
     }
 
     pub fn forget(&mut self, object: &Object) {
         self.objects.remove(object.uid());
+        self.headcount.forget(object);
         for loaded in self.rules.iter().filter(|loaded| loaded.rule.resource.is_some()) {
             self.owners.saw_release(object.uid(), &loaded.rule.name);
         }
@@ -179,6 +215,7 @@ impl Dispatcher {
         let (mut slots, mut add, mut remove) = (Vec::new(), Vec::new(), Vec::new());
         for (loaded, step) in rules.into_iter().zip(steps) {
             let rule = &loaded.rule;
+            self.headcount.see(rule, object);
             if rule.resource.is_some() && object.is_deleting() && rule.finalizers_on(object).next().is_none() {
                 self.owners.saw_release(object.uid(), &rule.name);
             }
@@ -195,7 +232,7 @@ impl Dispatcher {
                 remove.extend(step.takes_off(rule, object).map(str::to_owned));
             }
             let is_orphan = matches!(step, Step::Report(Notice::Orphaned) | Step::Hold(Hold::Orphaned));
-            let _orphan = is_orphan.then(|| Counted::new(&rule.name, Tally::Orphan));
+            let _orphan = is_orphan.then(|| Counted::new(rule, Tally::Orphan));
             slots.extend(work.map(|work| Slot { loaded, work, _orphan, undecided }));
         }
         let patch = (!add.is_empty() || !remove.is_empty()).then(|| FinalizerPatch::edit(object, add, remove));
@@ -312,6 +349,14 @@ impl Dispatcher {
         };
         leaving.filter_map(line).collect()
     }
+}
+
+/// Whether the objects that have work are the same after a change of rules, so that no list is needed.
+pub fn selects_alike(before: &[Arc<LoadedRule>], after: &[Arc<LoadedRule>]) -> bool {
+    let is_among = |rule: &Rule, all: &[Arc<LoadedRule>]| all.iter().any(|other| other.rule.selects_like(rule));
+    // An orphan rule goes only when it has no objects, or when a rule comes that needs a list anyway.
+    after.iter().all(|new| is_among(&new.rule, before))
+        && before.iter().all(|old| old.rule.standing == Standing::Orphaned || is_among(&old.rule, after))
 }
 
 /// Whether work that began under `earlier` goes on under `rule`.

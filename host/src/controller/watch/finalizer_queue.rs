@@ -27,12 +27,14 @@ use crate::rule::{Retry, Rule, Standing};
 use crate::throttle::Throttle;
 
 const PATCHES_AT_ONCE: usize = 32;
+const TEAM_PATCHES_AT_ONCE: usize = 4;
 const RETRY: Retry = Retry { min: Duration::from_millis(500), max: Duration::from_secs(60) };
 
 pub struct FinalizerQueue {
     context: Arc<ControllerContext>,
     adds: InFlight,
     kind: Arc<Kind>,
+    is_for_a_team: bool,
     /// By UID. Boxed, since a map keeps up to half its room empty.
     pending: HashMap<Arc<str>, Box<Pending>>,
     /// By [`Urgency`].
@@ -75,11 +77,12 @@ enum Phase {
 }
 
 impl FinalizerQueue {
-    pub fn new(context: Arc<ControllerContext>, adds: InFlight, kind: Arc<Kind>) -> Self {
+    pub fn new(context: Arc<ControllerContext>, adds: InFlight, kind: Arc<Kind>, is_for_a_team: bool) -> Self {
         Self {
             context,
             adds,
             kind,
+            is_for_a_team,
             pending: HashMap::new(),
             queues: Default::default(),
             edits: Edits::default(),
@@ -122,17 +125,17 @@ impl FinalizerQueue {
     pub fn forget(&mut self, uid: &str) {
         if let Some(Pending { patch, .. }) = self.remove(uid).filter(|pending| !pending.patch.adds().is_empty()) {
             let rule_set = self.context.rule_set();
-            let rules = rule_set.rules.iter().map(|loaded| &loaded.rule).filter(|rule| rule.is_adding());
+            let rules = rule_set.around(patch.target.namespace.as_deref()).filter(|rule| rule.is_adding());
             rules
                 .filter(|rule| patch.adds().contains(&rule.finalizer))
-                .for_each(|rule| self.context.failures.note_missed(&rule.name));
+                .for_each(|rule| self.context.failures.note_missed(rule));
             let finalizers = patch.adds().join(",");
             warn!(kind = self.kind.name.kind, object = %patch.target, finalizers, "missed: deleted before its finalizer could be added");
         }
     }
 
-    pub fn clear(&mut self) {
-        *self = Self::new(self.context.clone(), self.adds.clone(), self.kind.clone());
+    pub fn start_over(&mut self, kind: Arc<Kind>) {
+        *self = Self::new(self.context.clone(), self.adds.clone(), kind, self.is_for_a_team);
     }
 
     /// Sends what it can, and waits for one thing to happen. Cancel-safe.
@@ -157,7 +160,8 @@ impl FinalizerQueue {
     }
 
     fn send_queued(&mut self, revision: Revision, down_to: Urgency) {
-        while self.sending.len() < PATCHES_AT_ONCE && !self.context.draining.is_cancelled() {
+        let most = if self.is_for_a_team { TEAM_PATCHES_AT_ONCE } else { PATCHES_AT_ONCE };
+        while self.sending.len() < most && !self.context.draining.is_cancelled() {
             let Some(uid) = self.queues[..=down_to as usize].iter_mut().find_map(VecDeque::pop_front) else { return };
             let Some(pending) = self.pending.get_mut(&uid).filter(|pending| pending.phase == Phase::Queued) else {
                 continue;
@@ -211,7 +215,7 @@ impl FinalizerQueue {
                             )
                         })
                 };
-                for rule in rule_set.rules.iter().map(|loaded| &loaded.rule).filter(serves) {
+                for rule in rule_set.around(patch.target.namespace.as_deref()).filter(serves) {
                     let (kind, target) = (self.kind.name.kind.as_str(), &patch.target);
                     let incident = Incident {
                         rule: &rule.name,
@@ -242,7 +246,7 @@ impl FinalizerQueue {
             reason: "ProtectFailed",
             note,
         };
-        self.context.events.record(event);
+        self.context.events.record(self.is_for_a_team, event);
     }
 
     fn remove(&mut self, uid: &str) -> Option<Pending> {

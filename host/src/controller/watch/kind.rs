@@ -9,14 +9,16 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::{error, info, warn};
 
 use super::WatchContext;
-use super::dispatcher::Dispatcher;
+use super::dispatcher::{Dispatcher, selects_alike};
+use super::teams::Teams;
 use crate::catalog::{LoadedRule, Revision};
 use crate::cluster::{ApiError, Change, Depth, Kind, KindName, Query, Watch};
 use crate::controller::if_present;
 use crate::controller::rule_set::RuleSet;
+use crate::document::Problem;
 use crate::ledger::Trouble;
 use crate::metrics::WatchHealth;
-use crate::rule::{Match, Rule, Standing};
+use crate::rule::{Class, Match, Rule, Standing};
 
 /// How often trouble that persists is logged again.
 const REMINDER: Duration = Duration::from_secs(300);
@@ -33,6 +35,8 @@ pub struct KindWatcher {
     watch: Option<Watch>,
     /// Absent until the kind has been discovered.
     dispatcher: Option<Dispatcher>,
+    /// Present if teams' finalizers may be on the kind.
+    teams: Option<Teams>,
     trouble: Option<(String, Instant)>,
     health: WatchHealth,
     starting: Option<TaskTrackerToken>,
@@ -57,6 +61,7 @@ impl KindWatcher {
             recorded_revision: None,
             watch: None,
             dispatcher: None,
+            teams: None,
             trouble: None,
             health,
             starting,
@@ -85,15 +90,16 @@ impl KindWatcher {
 
     fn apply_rule_set(&mut self, rule_set: &RuleSet) {
         let rules: Vec<_> =
-            rule_set.rules.iter().filter(|loaded| self.entries(loaded).next().is_some()).cloned().collect();
-        let is_among = |rule: &Rule, all: &[Arc<LoadedRule>]| all.iter().any(|other| other.rule.selects_like(rule));
-        // An orphan rule goes only when it has no objects, or when a rule comes that needs a list anyway.
-        let selects_alike = rules.iter().all(|new| is_among(&new.rule, &self.rules))
-            && self.rules.iter().all(|old| old.rule.standing == Standing::Orphaned || is_among(&old.rule, &rules));
+            rule_set.rules.iter().filter(|loaded| self.entries(&loaded.rule).next().is_some()).cloned().collect();
+        let serves_teams = rule_set.team_kinds.contains(&self.name);
+        let selects_alike = selects_alike(&self.rules, &rules) && (self.teams.is_some() || !serves_teams);
         self.recorded_revision =
             rules.iter().all(|loaded| rule_set.has_recorded(&loaded.rule)).then_some(rule_set.revision);
         self.rules = rules;
-        if self.rules.is_empty() {
+        let new_teams = || Teams::new(self.context.clone(), self.name.clone(), self.namespace.clone());
+        self.teams = serves_teams.then(|| self.teams.take().unwrap_or_else(new_teams));
+        self.teams.iter_mut().for_each(|teams| teams.apply_rule_set(rule_set));
+        if self.rules.is_empty() && !serves_teams {
             return self.rest();
         }
         if let Some(dispatcher) = &mut self.dispatcher {
@@ -102,10 +108,12 @@ impl KindWatcher {
         // No copy of the objects is kept, so judging them anew takes a list.
         if !selects_alike {
             let only_metadata = (self.rules.iter())
-                .all(|loaded| self.entries(loaded).all(|(_, entry)| loaded.rule.reads_only_metadata(entry)));
-            let has_when = self.rules.iter().any(|loaded| {
-                loaded.rule.skip_when.is_some() || self.entries(loaded).any(|(_, entry)| entry.has_when())
-            });
+                .all(|loaded| self.entries(&loaded.rule).all(|(_, entry)| loaded.rule.reads_only_metadata(entry)));
+            // Whatever a team writes later, the watch stays as it is.
+            let has_when = serves_teams
+                || self.rules.iter().any(|loaded| {
+                    loaded.rule.skip_when.is_some() || self.entries(&loaded.rule).any(|(_, entry)| entry.has_when())
+                });
             let depth = if only_metadata { Depth::Metadata } else { Depth::Full };
             let query = Query { is_lean: only_metadata && !has_when, ..Query::new(self.namespace.as_deref(), depth) };
             self.watch = Some(Watch::start(
@@ -119,6 +127,7 @@ impl KindWatcher {
 
     fn rest(&mut self) {
         (self.watch, self.dispatcher, self.starting, self.trouble) = (None, None, None, None);
+        self.teams.iter_mut().for_each(Teams::stop);
         self.health.clear();
         self.set_resync_error(None);
         self.context.controller.health.set_trouble(self.subject(), None);
@@ -132,12 +141,28 @@ impl KindWatcher {
                 let new_dispatcher = || {
                     Dispatcher::new(self.context.clone(), kind.clone(), self.namespace.as_deref(), self.rules.clone())
                 };
-                self.dispatcher.get_or_insert_with(new_dispatcher).begin_list(kind);
+                self.dispatcher.get_or_insert_with(new_dispatcher).begin_list(kind.clone());
+                self.teams.iter_mut().for_each(|teams| teams.begin_list(kind.clone()));
             }
-            (Change::Seen(object), Some(dispatcher)) => dispatcher.see(&object),
-            (Change::Gone(object), Some(dispatcher)) => dispatcher.forget(&object),
+            (Change::Seen(object), Some(dispatcher)) => {
+                dispatcher.see(&object);
+                if let Some(teams) = &mut self.teams {
+                    teams.pass(object, false);
+                }
+            }
+            (Change::Found(object), Some(dispatcher)) => {
+                dispatcher.see(&object);
+                self.teams.iter_mut().for_each(|teams| teams.look_for_orphans(&object));
+            }
+            (Change::Gone(object), Some(dispatcher)) => {
+                dispatcher.forget(&object);
+                if let Some(teams) = &mut self.teams {
+                    teams.pass(object, true);
+                }
+            }
             (Change::Listed, Some(dispatcher)) => {
                 dispatcher.end_list();
+                self.teams.iter_mut().for_each(Teams::end_list);
                 self.starting = None;
                 self.set_resync_error(None);
                 info!(kind = %self.name, namespace = self.namespace, "listed");
@@ -145,6 +170,7 @@ impl KindWatcher {
             (Change::Resyncing, Some(dispatcher)) => dispatcher.begin_resync(),
             (Change::Resynced(Ok(())), Some(dispatcher)) => {
                 dispatcher.end_list();
+                self.teams.iter_mut().for_each(Teams::resync);
                 self.set_resync_error(None);
             }
             (Change::Resynced(Err(error)), _) => self.set_resync_error(Some(error)),
@@ -157,7 +183,15 @@ impl KindWatcher {
                 }
             }
             (Change::Trouble(error), _) => self.note_trouble(&error),
-            (Change::Seen(_) | Change::Gone(_) | Change::Listed | Change::Resyncing | Change::Resynced(_), None) => {}
+            (
+                Change::Seen(_)
+                | Change::Found(_)
+                | Change::Gone(_)
+                | Change::Listed
+                | Change::Resyncing
+                | Change::Resynced(_),
+                None,
+            ) => {}
         }
     }
 
@@ -190,7 +224,13 @@ impl KindWatcher {
     }
 
     fn rule_names(&self) -> Vec<String> {
-        BTreeSet::from_iter(self.rules.iter().map(|loaded| loaded.rule.name.clone())).into_iter().collect()
+        let rule_set = self.context.controller.rule_set();
+        BTreeSet::from_iter(self.rules_and_classes(&rule_set).map(|rule| rule.name.clone())).into_iter().collect()
+    }
+
+    fn rules_and_classes<'a>(&'a self, rule_set: &'a RuleSet) -> impl Iterator<Item = &'a Rule> {
+        let classes = rule_set.catalog.classes.all().map(|class| &class.widest);
+        self.rules.iter().map(|loaded| &loaded.rule).chain(classes.filter(|rule| self.entries(rule).next().is_some()))
     }
 
     fn subject(&self) -> String {
@@ -199,24 +239,30 @@ impl KindWatcher {
 
     /// Only discovery can tell that a custom kind has no namespaces.
     fn check_scope(&self, kind: &Kind) {
-        let mut found = None;
-        for loaded in self.rules.iter().filter(|loaded| !kind.namespaced && loaded.rule.standing != Standing::Orphaned)
+        let (mut found, rule_set) = (None, self.context.controller.rule_set());
+        for rule in
+            self.rules_and_classes(&rule_set).filter(|rule| !kind.namespaced && rule.standing != Standing::Orphaned)
         {
-            for (index, entry) in self.entries(loaded) {
-                if let Err(problem) = entry.check_cluster_scoped().and_then(|()| loaded.rule.check_without_namespace())
-                {
-                    let message =
-                        loaded.rule.origin.locate(&problem.under(&format!("/spec/match/{index}"))).to_string();
+            for (index, entry) in self.entries(rule) {
+                if let Err(problem) = entry.check_cluster_scoped().and_then(|()| rule.check_without_namespace()) {
+                    let problem = match Class::is_label(&rule.name) {
+                        true => Problem::new(
+                            format!("/spec/kinds/{index}"),
+                            format!("{} is cluster-scoped, so it belongs to no team", entry.kind),
+                        ),
+                        false => problem.under(&format!("/spec/match/{index}")),
+                    };
+                    let message = rule.origin.locate(&problem).to_string();
                     error!("{message}");
-                    found = Some(Trouble { rules: vec![loaded.rule.name.clone()], message });
+                    found = Some(Trouble { rules: vec![rule.name.clone()], message });
                 }
             }
         }
         self.context.controller.health.set_trouble(format!("scope of {}", self.subject()), found);
     }
 
-    fn entries<'a>(&'a self, loaded: &'a LoadedRule) -> impl Iterator<Item = (usize, &'a Match)> {
-        let entries = loaded.rule.matches.iter().enumerate();
+    fn entries<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = (usize, &'a Match)> {
+        let entries = rule.matches.iter().enumerate();
         entries.filter(|(_, entry)| entry.api_version == self.name.api_version && entry.kind == self.name.kind)
     }
 }

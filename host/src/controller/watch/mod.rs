@@ -6,6 +6,7 @@ mod kind;
 mod needs;
 mod notices;
 mod startup;
+mod teams;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,8 @@ pub use startup::Startup;
 use super::context::ControllerContext;
 use super::in_flight::InFlight;
 use super::reconcile::Reconciler;
+use crate::rule::Site;
+use tokio::sync::Semaphore;
 
 /// What the watchers of all kinds share.
 pub struct WatchContext {
@@ -25,4 +28,13 @@ pub struct WatchContext {
     pub adds: InFlight,
     pub startup: Startup,
     pub resync_interval: Duration,
+    pub site: Site,
+    /// Bounds the pages that are being fetched for teams, since all of them list when the host starts.
+    pub team_lists: Semaphore,
+}
+
+impl WatchContext {
+    pub fn team_lists() -> Semaphore {
+        Semaphore::new(8)
+    }
 }

@@ -31,7 +31,7 @@ impl Notices {
     pub fn report(&mut self, notice: &Notice, loaded: &LoadedRule, object: &Object) {
         let reason = match notice {
             Notice::Missed => {
-                self.context.failures.note_missed(&loaded.rule.name);
+                self.context.failures.note_missed(&loaded.rule);
                 self.record_missed(&notice.message(&loaded.rule), loaded, object);
                 "CleanupMissed"
             }
@@ -62,6 +62,8 @@ impl Notices {
         let target = object.identity();
         warn!(rule = rule.name, kind = object.kind(), object = %target, "{message}");
         let note = format!("rule {}: {message}", rule.name);
-        self.context.events.record(Event { kind: self.kind.clone(), target, warning: true, reason, note });
+        self.context
+            .events
+            .record(rule.is_of_a_team(), Event { kind: self.kind.clone(), target, warning: true, reason, note });
     }
 }

@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::lint;
 use super::meter::{self, Meter};
 use crate::object::Object;
+use crate::pace::Pace;
 use crate::text;
 
 const MAX_BYTES: usize = 4096;
@@ -60,17 +61,22 @@ pub struct Scope<'a> {
     pub object: &'a Object,
     resource_id: Option<&'a str>,
     variables: Option<&'a Variables>,
+    pace: Option<&'a Pace>,
     head: OnceCell<cel::Value>,
     whole: OnceCell<cel::Value>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(object: &'a Object) -> Self {
-        Self { object, resource_id: None, variables: None, head: OnceCell::new(), whole: OnceCell::new() }
+        Self { object, resource_id: None, variables: None, pace: None, head: OnceCell::new(), whole: OnceCell::new() }
     }
 
     pub fn with(self, variables: &'a Variables) -> Self {
         Self { variables: Some(variables), ..self }
+    }
+
+    pub fn paced(self, pace: &'a Pace) -> Self {
+        Self { pace: Some(pace), ..self }
     }
 
     pub fn for_resource(self, resource_id: Option<&'a str>) -> Self {
@@ -176,13 +182,13 @@ impl Expression {
         let follow = |path: &Vec<String>| path.iter().try_fold(scope.object.json(), |json, field| json.get(field));
         match self.path.as_ref().and_then(follow) {
             Some(text @ Value::String(_)) => Ok(text.clone()),
-            _ => self.interpret(scope),
+            _ => scope.pace.map_or_else(|| self.interpret(scope), |pace| pace.run(|| self.interpret(scope))),
         }
     }
 
     /// The value of a condition.
-    pub fn decide(&self, object: &Object) -> Result<bool, String> {
-        let value = self.evaluate(&Scope::new(object)).map_err(|error| format!("`{self}` failed: {error}"))?;
+    pub fn decide(&self, scope: &Scope<'_>) -> Result<bool, String> {
+        let value = self.evaluate(scope).map_err(|error| format!("`{self}` failed: {error}"))?;
         value.as_bool().ok_or_else(|| format!("`{self}` is neither true nor false"))
     }
 

@@ -17,6 +17,11 @@ pub struct Bounds {
 }
 
 impl Bounds {
+    pub fn of_kind(api_version: &str, kind: &str) -> Self {
+        let (api_version, kind) = (api_version.to_owned(), kind.to_owned());
+        Self { api_version, kind, namespaces: None, exclude_namespaces: Vec::new(), within: Vec::new() }
+    }
+
     /// Lists that between them show every object within the bounds. `None` is the whole cluster.
     pub fn namespaces_to_list(&self) -> Vec<Option<&str>> {
         let named = self

@@ -5,6 +5,7 @@ use wildmatch::WildMatch;
 use super::{Bounds, Selector};
 use crate::document::Problem;
 use crate::object::{Object, api_group};
+use crate::rule::Scope;
 use crate::rule::cel::Expression;
 use crate::rule::{names, spec};
 use crate::text;
@@ -153,7 +154,8 @@ impl Match {
             && namespace.map_or(!self.names_namespaces(), |namespace| self.covers_namespace(namespace))
     }
 
-    pub fn fit(&self, object: &Object) -> Fit {
+    pub fn fit(&self, scope: &Scope<'_>) -> Fit {
+        let object = scope.object;
         if !self.is_around(object) {
             return Fit::Outside;
         }
@@ -161,7 +163,7 @@ impl Match {
             return Fit::Unselected;
         }
         let Some(when) = &self.when else { return Fit::Selected };
-        match when.decide(object) {
+        match when.decide(scope) {
             Ok(true) => Fit::Selected,
             Ok(false) => Fit::Unselected,
             Err(why) => Fit::Unknown(why),

@@ -11,12 +11,16 @@ use super::narrowing;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Allow {
+    /// URLs that the plugin may request.
     #[serde(default)]
     pub http: Vec<HttpGrant>,
+    /// Objects that the plugin may read or change.
     #[serde(default)]
     pub kubernetes: Vec<KubernetesGrant>,
+    /// Databases that the plugin may run statements on.
     #[serde(default)]
     pub sql: Vec<SqlGrant>,
+    /// Servers that the plugin may connect to.
     #[serde(default)]
     pub tcp: Vec<TcpGrant>,
 }
@@ -26,6 +30,7 @@ pub struct Allow {
 pub struct HttpGrant {
     /// An origin and a path prefix. * stands for one host label.
     pub url: String,
+    /// Such as GET and DELETE.
     pub methods: Vec<String>,
     /// True if these requests are harmless, so that `epilogue try` may really send them.
     #[serde(default)]
@@ -36,6 +41,7 @@ pub struct HttpGrant {
     /// Query parameters that the host adds, and never shows to the plugin.
     #[serde(default)]
     pub query: BTreeMap<String, Credential>,
+    /// A user name and a password that the host adds.
     pub basic_auth: Option<BasicAuth>,
     pub auth: Option<Auth>,
     pub tls: Option<Tls>,
@@ -46,10 +52,14 @@ pub struct HttpGrant {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct KubernetesGrant {
+    /// As in RBAC. The core group is "".
     pub api_groups: Vec<String>,
+    /// Lower-case plurals, as in RBAC.
     pub resources: Vec<String>,
+    /// The default is any name.
     #[serde(default, deserialize_with = "narrowing")]
     pub resource_names: Option<Vec<String>>,
+    /// Any of get, list, create, patch and delete.
     pub verbs: Vec<String>,
     /// The default is the target's own. "*" is all, and cluster-scoped kinds.
     #[serde(default, deserialize_with = "narrowing")]
@@ -72,6 +82,7 @@ pub struct SqlGrant {
     /// True runs each statement in a read-only transaction, so that `epilogue try` may really send it.
     #[serde(default)]
     pub read_only: bool,
+    /// The default requires TLS.
     #[serde(default)]
     pub tls: SocketTls,
 }
@@ -93,6 +104,7 @@ pub struct TcpGrant {
     /// True if whatever is sent there is harmless, so that `epilogue try` may really connect.
     #[serde(default)]
     pub read_only: bool,
+    /// The default requires TLS.
     #[serde(default)]
     pub tls: SocketTls,
 }

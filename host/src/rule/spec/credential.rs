@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+/// Plain text, or exactly one of value, file, secretKeyRef, targetSecretKeyRef and serviceAccountToken.
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Credential {
@@ -72,12 +73,14 @@ pub struct Auth {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Aws {
+    /// Such as eu-west-1.
     pub region: String,
     /// The name that the service signs with, such as s3 or route53.
     pub service: String,
     pub access_key_id: Option<Credential>,
     pub secret_access_key: Option<Credential>,
     pub session_token: Option<Credential>,
+    /// Exchange a token for the keys of a role.
     pub web_identity: Option<WebIdentity>,
     /// Take the role that IRSA or EKS Pod Identity gives the host's pod. Instance metadata is never asked.
     #[serde(default)]
@@ -87,6 +90,7 @@ pub struct Aws {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct WebIdentity {
+    /// The role to assume.
     pub role_arn: String,
     pub token: Credential,
     /// The default is the region's own endpoint.
@@ -97,9 +101,12 @@ pub struct WebIdentity {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct OAuth2 {
+    /// Where tokens are issued.
     pub token_url: String,
     pub client_id: Option<Credential>,
+    /// The client's password.
     pub client_secret: Option<Credential>,
+    /// The scopes to ask for.
     #[serde(default)]
     pub scopes: Vec<String>,
     /// Form fields to add or replace.
@@ -121,7 +128,9 @@ pub enum ClientAuth {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Login {
+    /// Where to post the login.
     pub url: String,
+    /// The fields of the body.
     #[serde(default)]
     pub json: BTreeMap<String, Credential>,
     /// Headers of the login request itself.
@@ -145,6 +154,7 @@ pub struct Tls {
     pub ca: Option<Credential>,
     /// The client's certificate.
     pub cert: Option<Credential>,
+    /// The key of the client's certificate.
     pub key: Option<Credential>,
 }
 
@@ -157,6 +167,7 @@ pub struct SocketTls {
     pub ca: Option<Credential>,
     /// The client's certificate, as PEM.
     pub cert: Option<Credential>,
+    /// The key of the client's certificate.
     pub key: Option<Credential>,
 }
 

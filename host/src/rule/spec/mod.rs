@@ -2,6 +2,7 @@
 
 mod allow;
 mod credential;
+pub mod team;
 
 use std::collections::BTreeMap;
 
@@ -33,6 +34,7 @@ pub struct Metadata {
     _annotations: BTreeMap<String, String>,
 }
 
+/// Which objects get a finalizer, and which plugin cleans up for them.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Spec {
@@ -50,17 +52,22 @@ pub struct Spec {
     pub mode: Mode,
     #[serde(default)]
     pub on_unmatch: OnUnmatch,
+    /// The finalizer's name, and who adds it.
     #[serde(default)]
     pub finalizer: Finalizer,
+    /// What attempts may use.
     #[serde(default)]
     pub limits: Limits,
+    /// The back-off after a failed attempt.
     #[serde(default)]
     pub retry: Retry,
     /// Finalizers that must be gone from the object first.
     #[serde(default)]
     pub after: Vec<After>,
+    /// For mode Retire.
     #[serde(default)]
     pub retire: Retire,
+    /// How long a cleanup may take. The default is for ever.
     pub deadline: Option<Deadline>,
     pub brake: Option<Brake>,
     /// The outside thing that an object stands for.
@@ -97,7 +104,9 @@ pub enum OwnerScope {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct After {
+    /// The name of a rule that must finish first.
     pub rule: Option<String>,
+    /// A finalizer that must be gone first.
     pub finalizer: Option<String>,
 }
 
@@ -132,18 +141,23 @@ pub enum WhenOverdue {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Brake {
+    /// How many cleanups may start.
     pub max: i64,
+    /// In how long a time, such as 10m.
     pub per: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Match {
+    /// Such as v1 or apps/v1.
     pub api_version: String,
+    /// As manifests spell it, such as Service.
     pub kind: String,
     /// Names, in which * stands for any text. The default is all namespaces.
     #[serde(default, deserialize_with = "narrowing")]
     pub namespaces: Option<Vec<String>>,
+    /// Namespaces to leave out, written like `namespaces`.
     #[serde(default)]
     pub exclude_namespaces: Vec<String>,
     /// In kubectl's syntax.

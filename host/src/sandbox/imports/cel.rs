@@ -21,7 +21,10 @@ impl State {
         Ok(parse(json).and_then(|variables| {
             work(
                 &context.config,
-                &Scope::new(&context.object).for_resource(context.resource_id.as_deref()).with(&variables),
+                &Scope::new(&context.object)
+                    .for_resource(context.resource_id.as_deref())
+                    .with(&variables)
+                    .paced(&context.config.pace),
             )
             .map_err(|problem| CallError::invalid(text::line(problem.under("/config").to_string())))
         }))

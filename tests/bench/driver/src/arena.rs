@@ -15,6 +15,7 @@ use crate::usage;
 
 pub const OBJECTS: &str = "/api/v1/namespaces/bench/configmaps";
 pub const FINALIZER: &str = "epilogue.dev/bench";
+pub const TEAM_FINALIZER: &str = "namespacerule.epilogue.dev/bench";
 /// With its metadata, about 1 KiB of JSON.
 const FILLER_BYTES: usize = 600;
 const PATIENCE: Duration = Duration::from_secs(900);
@@ -120,14 +121,23 @@ impl Arena {
 
     /// The API server's own count of requests with one of these verbs.
     pub async fn requests(&self, resource: &str, verbs: &[&str]) -> Result<f64> {
+        self.sum("apiserver_request_total{", resource, verbs).await
+    }
+
+    async fn sum(&self, series: &str, resource: &str, verbs: &[&str]) -> Result<f64> {
         let metrics = self.api.call("GET", "/metrics", None).await?;
         let has = |line: &str, label: &str, value: &str| line.contains(&format!("{label}=\"{value}\""));
         let lines = metrics.as_str().context("no metrics")?.lines().filter(|line| {
-            line.starts_with("apiserver_request_total{")
+            line.starts_with(series)
                 && has(line, "resource", resource)
                 && verbs.iter().any(|verb| has(line, "verb", verb))
         });
         lines.map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?)).sum()
+    }
+
+    /// The watches of a resource that are open, with the API server's own.
+    pub async fn watches(&self, resource: &str) -> Result<f64> {
+        self.sum("apiserver_longrunning_requests{", resource, &["WATCH"]).await
     }
 
     /// Deletes objects one by one, and gives the milliseconds from each request to the news that it is gone.
@@ -144,7 +154,10 @@ impl Arena {
             tokio::time::sleep(PAUSE).await;
             let started = Instant::now();
             let held = self.api.call("DELETE", &format!("{OBJECTS}/{name}"), None).await?;
-            ensure!(held["metadata"]["finalizers"] == json!([FINALIZER]), "{name} was not protected");
+            ensure!(
+                [FINALIZER, TEAM_FINALIZER].iter().any(|ours| held["metadata"]["finalizers"] == json!([ours])),
+                "{name} was not protected"
+            );
             loop {
                 let event = tokio::time::timeout(PATIENCE, events.next()).await?.context("the watch ended")??;
                 if event["type"] == "DELETED" && event["object"]["metadata"]["name"] == name {

@@ -96,6 +96,10 @@ pub struct Running {
 impl Running {
     /// Epilogue, with whatever the plugin directory holds.
     pub fn host(arena: &Arena) -> Result<Self> {
+        Self::host_with(arena, "--namespace=bench")
+    }
+
+    pub fn host_with(arena: &Arena, flag: &str) -> Result<Self> {
         let path = |path: PathBuf| path.display().to_string();
         let command = [
             format!("EPILOGUE_BUNDLED_DIR={}", path(Build::bundled_dir())),
@@ -103,7 +107,7 @@ impl Running {
             path(target_dir().join("release/epilogue").canonicalize().context("`make bench` builds the host")?),
             "run".to_owned(),
             "--admin-addr=127.0.0.1:0".to_owned(),
-            "--namespace=bench".to_owned(),
+            flag.to_owned(),
             format!("--plugin-dir={}", path(arena.plugin_dir())),
         ];
         Ok(Self::spawn(arena, command))

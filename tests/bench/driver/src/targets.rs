@@ -2,7 +2,7 @@
 
 use crate::contender::Contender::{self, *};
 use crate::results::{Results, figure, percentile};
-use crate::workloads::{P50, P99, PEAK, backlog, bucket, call, held, memory, owners, reload, restart, single};
+use crate::workloads::{P50, P99, PEAK, backlog, bucket, call, held, memory, owners, reload, restart, single, teams};
 
 #[derive(Clone, Copy)]
 enum Bound {
@@ -22,6 +22,7 @@ pub fn table(results: &Results) -> String {
     table.speed();
     table.memory();
     table.disturbances();
+    table.teams();
     format!("\n| Case | Measure | Found | Target | |\n|---|---|---|---|---|\n{}", table.rows)
 }
 
@@ -65,6 +66,23 @@ impl Table<'_> {
         self.relative((&many, PEAK), (&few, PEAK), "that of 10000", AtMost(1.2));
         let [(_, warm), .., (_, end)] = reload::SOAK_MARKS;
         self.relative((reload::SOAK, end), (reload::SOAK, warm), "that after a tenth", AtMost(1.05));
+    }
+
+    fn teams(&mut self) {
+        for (measure, most) in [
+            (PEAK, 150.0),
+            (teams::WATCHES, 1.0),
+            (teams::PLUGINS, 1.0),
+            (teams::SLOWEST_READY, 2.0),
+            (teams::LISTS, 1.0),
+        ] {
+            self.alone(teams::MANY, measure, AtMost(most));
+        }
+        for case in teams::NEIGHBOURS {
+            for measure in [P50, P99] {
+                self.relative((case, measure), (teams::CALM, measure), "that beside a harmless one", AtMost(2.0));
+            }
+        }
     }
 
     fn disturbances(&mut self) {

@@ -32,6 +32,10 @@ pub(super) fn advise(
             format!("release {it} --rule {}", text::shell_word(rule)),
         );
     }
+    if object.is_deleting() && object.has_finalizer(&connection.instance.rule_object_finalizer()) {
+        let namespace = object.namespace().map(|name| format!(" -n {name}")).unwrap_or_default();
+        return ours("It goes once nothing depends on it, so look at what is held.", format!("status{namespace}"));
+    }
     let kept = finalizers.iter().find(|one| object.is_deleting() && one.name == connection.instance.secret_finalizer());
     if kept.is_some_and(|kept| kept.rule.is_none()) && installation.is_some() {
         return ours("No rule needs this Secret.", format!("release {it}"));

@@ -6,7 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
+use futures::future::OptionFuture;
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde::Serialize;
 
 use super::entry::{Held, Reference, age};
@@ -19,6 +21,7 @@ use crate::cluster::Cluster;
 use crate::ledger::Failure;
 use crate::lifecycle::{Forecast, Notice, Status, Step};
 use crate::object::Object;
+use crate::rule::ObjectStatus;
 use crate::rule::{Rule, Standing, names};
 use crate::{resources, text};
 
@@ -74,7 +77,8 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
             notes.push(format!("Epilogue's rules are not known here: {error:#}"));
         }
     });
-    let installation = installation.ok();
+    let installation = OptionFuture::from(installation.ok().map(|found| found.with_teams_around(&object))).await;
+    notes.extend(installation.iter().filter_map(|installation| installation.teams.clone()?.err()));
     let strays = match &installation {
         Some(installation) => {
             strays::rules_for(installation, &object).await.map_err(|why| notes.push(why)).unwrap_or_default()
@@ -96,6 +100,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
             None if name == connection.instance.secret_finalizer() => {
                 credential(name, &object, installation.as_ref()).await
             }
+            None if name == connection.instance.rule_object_finalizer() => in_use(name, &object, installation.as_ref()),
             None => someone_elses(name, &object, &cluster).await,
         };
         finalizers.push(finalizer);
@@ -171,6 +176,27 @@ async fn credential(name: &str, secret: &Object, installation: Option<&Installat
         held: None,
         forecast: Forecast::default(),
         blockers,
+    }
+}
+
+/// On a Rule, a RuleClass or a NamespaceRule.
+fn in_use(name: &str, object: &Object, installation: Option<&Installation>) -> Finalizer {
+    let status = ObjectStatus::deserialize(&object.json()["status"]).unwrap_or_default();
+    let explanation = match status.ready().filter(|ready| ready.reason == "Deleting") {
+        _ if installation.is_some_and(|found| !found.has_live_host() || !found.ledger.host_reads_cluster_rules()) => {
+            "no host with --cluster-rules is running; start one, or take it off with `epilogue release`"
+        }
+        Some(ready) => &ready.message,
+        None => "the host keeps a rule until its pending cleanups are done, and a class until its rules are gone",
+    };
+    let (name, explanation) = (name.to_owned(), explanation.to_owned());
+    Finalizer {
+        name,
+        rule: None,
+        explanation,
+        held: None,
+        forecast: Forecast::default(),
+        blockers: Blockers::default(),
     }
 }
 

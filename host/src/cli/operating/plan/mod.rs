@@ -15,7 +15,7 @@ use super::installation::{Installation, NotInstalled};
 use super::inventory::{self, Reach};
 use crate::cli::bundled::Bundled;
 use crate::cli::connection::{Connection, namespace};
-use crate::cli::files::read_directory;
+use crate::cli::files::{names_of, read_directory};
 use crate::cli::output::{Output, exit_code, sections, table};
 use crate::cluster::Cluster;
 use crate::document::Diagnostic;
@@ -23,11 +23,12 @@ use crate::ledger::Ledger;
 use crate::lifecycle::{Hold, Notice, Step};
 use crate::object::Object;
 use crate::rule::grant::{CREDENTIAL_LABEL, is_offered_as_credential};
-use crate::rule::{Instance, NeededSecret, OwnerScope, Rule, Site, Standing};
+use crate::rule::{Instance, NeededSecret, OwnerScope, Rule, RuleKind, Standing};
 use crate::text;
 use forecasts::{Forecasts, Foreseen};
 
 const EXAMPLES: usize = 3;
+const MOST_TEAM_FAULTS: usize = 10;
 
 #[derive(Args)]
 pub struct Options {
@@ -120,13 +121,26 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     let (connection, directory) = (&options.connection, &options.directory);
     let listing = read_directory(directory)?;
     let cluster = connection.connect().await?;
-    let ledger = match Installation::find(&cluster, connection).await {
-        Err(error) if error.is::<NotInstalled>() => Ledger::default(),
-        found => found?.ledger,
+    let sources = listing.documents();
+    // A team's files add to what the host has, where an administrator's take the place of its directory.
+    let is_a_teams =
+        names_of(RuleKind::Rule, &sources).is_empty() && !names_of(RuleKind::NamespaceRule, &sources).is_empty();
+    let (ledger, objects) = match Installation::find(&cluster, connection).await {
+        Err(error) if is_a_teams || error.is::<NotInstalled>() => (Ledger::default(), Vec::new()),
+        Err(error) => return Err(error),
+        Ok(mut found) if is_a_teams => {
+            let classes = found.rule_objects(&[RuleKind::RuleClass], None).await.unwrap_or_default();
+            found.ledger.claims.clear();
+            (found.ledger, classes)
+        }
+        Ok(found) => {
+            let changed = names_of(RuleKind::RuleClass, &sources);
+            (found.ledger.clone(), found.objects_beside_the_directory(|class| changed.contains(&class)).await?)
+        }
     };
-    let namespaces = ledger.host.as_ref().map(|host| host.namespaces.clone()).unwrap_or_default();
-    let site = Site { instance: connection.instance.clone(), namespaces };
-    let (catalog, report) = options.bundled.loader()?.for_site(site).load(&listing.documents(), &listing.plugins).await;
+    let mut loader = options.bundled.loader()?.for_site(ledger.site(&connection.instance));
+    let namespace = options.namespace.as_deref().unwrap_or(cluster.context_namespace());
+    let (catalog, report) = loader.load(&sources, &listing.plugins, Some(namespace), &objects).await;
     let in_force = ledger.rules_in_force(&catalog.written(), &connection.instance, |_| false);
     let rules: Vec<_> = in_force.iter().collect();
 
@@ -167,7 +181,10 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         }
     }
     warnings.extend(gaps.absent.iter().map(|kind| format!("the cluster does not serve {kind}")));
-    warnings.extend(catalog.rules.is_empty().then(|| format!("{} has no rule that loads", directory.display())));
+    warnings.extend(
+        (catalog.rules.is_empty() && catalog.classes.by_name.is_empty())
+            .then(|| format!("{} has no rule that loads", directory.display())),
+    );
     for rule in in_force.iter().filter(|rule| rule.standing != Standing::Orphaned) {
         let is_cleanup =
             |change: &&Change| change.rule == rule.name && matches!(change.action, Action::Cleanup | Action::Retire);
@@ -180,6 +197,13 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
             warnings.push(format!("the brake of rule {} would trip after {} cleanups", rule.name, brake.max));
         }
     }
+    let of_teams: Vec<_> =
+        report.of_teams.iter().map(|fault| format!("a team's rule would not load: {fault}")).collect();
+    warnings.extend(of_teams.iter().take(MOST_TEAM_FAULTS).cloned());
+    warnings.extend(
+        (of_teams.len() > MOST_TEAM_FAULTS)
+            .then(|| format!("teams' rules have {} in all", text::count(of_teams.len(), "fault"))),
+    );
     let plan = Plan { changes, objects, warnings, faults: report.faults, unlisted: gaps.unlisted };
     options.output.print(&plan, as_text)?;
     Ok(exit_code(plan.faults.is_empty() && plan.unlisted.is_empty()))

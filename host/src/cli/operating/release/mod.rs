@@ -19,6 +19,7 @@ use crate::cli::output::{Output, exit_code, sections, table};
 use crate::cluster::Cluster;
 use crate::cluster::KindName;
 use crate::ledger::Ledger;
+use crate::object::Identity;
 use crate::rule::duration;
 use crate::text;
 use sweep::{Release, Selection, Sweep, Target};
@@ -95,13 +96,13 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         Err(error) if options.ignore_not_found && error.is::<NotInstalled>() => {
             Released { notes: vec![error.to_string()], ..Released::default() }
         }
-        installation => release(&cluster, &installation?, &options).await?,
+        installation => release(&cluster, installation?, &options).await?,
     };
     options.output.print(&released, as_text)?;
     Ok(exit_code(released.errors.is_empty()))
 }
 
-async fn release(cluster: &Cluster, installation: &Installation, options: &Options) -> Result<Released> {
+async fn release(cluster: &Cluster, installation: Installation, options: &Options) -> Result<Released> {
     let is_sweep = options.object.is_empty();
     let stops_adding = is_sweep && !options.deleting && !options.orphans;
     ensure!(
@@ -114,6 +115,13 @@ async fn release(cluster: &Cluster, installation: &Installation, options: &Optio
             let (kind, object) = named_object(cluster, &options.object, options.namespace.as_deref()).await?;
             Target::Object(kind, object.identity())
         }
+    };
+    let installation = &match (&target, &options.rule) {
+        (Target::Object(_, Identity { namespace: None, .. }), _) => installation,
+        (Target::Object(_, Identity { namespace, .. }), _) | (Target::Namespace(namespace), None) => {
+            installation.with_teams(namespace.as_deref()).await
+        }
+        (Target::Namespace(_), Some(rule)) => installation.with_teams_of(rule).await,
     };
     let selection = Selection {
         rule: options.rule.clone(),
@@ -154,9 +162,9 @@ async fn release(cluster: &Cluster, installation: &Installation, options: &Optio
     }
     let is_added_again = |release: &Release| release.object.deleted_at.is_none() && release.is_added;
     if stops_adding
-        && installation
-            .loaded_rules()
-            .any(|rule| rule.is_adding() && options.rule.as_ref().is_none_or(|name| *name == rule.name))
+        && installation.loaded_rules().any(|rule| {
+            (rule.is_adding() || rule.is_of_a_team()) && options.rule.as_ref().is_none_or(|name| rule.is_called(name))
+        })
     {
         released
             .notes
@@ -185,16 +193,23 @@ async fn drop_claims(installation: &Installation, rule: Option<&str>, only_orpha
         rule.is_none_or(|name| name == claim.rule)
             && !((only_orphans || rule.is_some()) && has_an_heir(&claim.finalizer))
     });
+    let listed: BTreeSet<_> = installation.classes.iter().flat_map(|class| class.claims()).collect();
+    let mut swept_kinds: Vec<_> =
+        installation.ledger.class_claims.difference(&listed).filter(|_| rule.is_none()).collect();
     // The sweep has passed over any kind that it could not tell from an absent one.
-    for kind in swept.iter().map(|claim| KindName::of(&claim.bounds)).collect::<BTreeSet<_>>() {
+    for kind in
+        swept.iter().map(|claim| &claim.bounds).chain(swept_kinds.clone()).map(KindName::of).collect::<BTreeSet<_>>()
+    {
         if installation.cluster.kind_in_any_version(&kind).await.is_err() {
             swept.retain(|claim| KindName::of(&claim.bounds) != kind);
+            swept_kinds.retain(|claim| KindName::of(claim) != kind);
         }
     }
     let drop = |ledger: &mut Ledger| {
-        if ledger.rules.keys().eq(installation.ledger.rules.keys()) {
+        if ledger.labels().eq(installation.ledger.labels()) {
+            ledger.class_claims.retain(|claim| !swept_kinds.contains(&claim));
             ledger.claims.retain(|claim| !swept.contains(claim));
-            let is_loaded = |name: &str| loaded.iter().any(|rule| rule.name == name);
+            let is_loaded = |name: &str| installation.ledger.labels().any(|label| label == name);
             ledger.secret_claims.retain(|claim| rule.is_some() || only_orphans || is_loaded(&claim.rule));
         }
     };

@@ -9,12 +9,14 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::audit::{AuditLog, Decision, Line};
+use crate::catalog::served_kind;
 use crate::cli::operating::entry::Reference;
 use crate::cli::operating::installation::Installation;
 use crate::cli::operating::{inventory, secrets, strays};
 use crate::cluster::{FinalizerPatch, Kind, LetGo, ReleaseError};
 use crate::lifecycle::{Hold, Step};
 use crate::object::{Identity, Object};
+use crate::rule::RuleKind;
 use crate::rule::{Rule, Standing};
 use crate::text;
 
@@ -181,10 +183,15 @@ impl<'a> Sweep<'a> {
                 let see =
                     |kind: &Arc<Kind>, object: &Object, rules: &[&Rule]| jobs.extend(self.job(kind, object, rules));
                 let mut unlisted = strays::visit(self.installation, &listed, namespace.as_deref(), see).await.unlisted;
-                if self.includes_secrets() {
+                if self.includes_shared() {
                     let (kept, errors) = secrets::kept(self.installation, namespace.as_deref()).await;
                     jobs.extend(kept.iter().filter_map(|secret| self.secret_job(secret)));
                     unlisted.extend(errors);
+                }
+                if self.includes_shared() {
+                    let kinds = if namespace.is_some() { &[RuleKind::NamespaceRule][..] } else { &RuleKind::ALL };
+                    let see = |kind, object| jobs.extend(self.rule_object_job(kind, &object));
+                    unlisted.extend(self.installation.visit_rule_objects(kinds, namespace.as_deref(), see).await.err());
                 }
                 unlisted
             }
@@ -197,9 +204,12 @@ impl<'a> Sweep<'a> {
                     if let Some(object) = object.filter(|object| object.uid() == identity.uid) {
                         let strays = strays::rules_for(self.installation, &object).await?;
                         jobs.extend(self.job(kind, &object, &rules.iter().chain(&strays).collect::<Vec<_>>()));
+                        let rule_kind =
+                            RuleKind::of(object.api_version(), object.kind()).filter(|_| self.includes_shared());
+                        jobs.extend(rule_kind.and_then(|kind| self.rule_object_job(kind, &object)));
                         jobs.extend(
                             self.secret_job(&object)
-                                .filter(|_| self.includes_secrets() && kind.name == Kind::secret().name),
+                                .filter(|_| self.includes_shared() && kind.name == Kind::secret().name),
                         );
                     }
                     Ok::<(), String>(())
@@ -210,8 +220,8 @@ impl<'a> Sweep<'a> {
         (jobs, errors)
     }
 
-    /// Rules share the finalizer on a Secret, and the host takes it off once their objects are released.
-    fn includes_secrets(&self) -> bool {
+    /// The finalizers on Secrets and rule objects are no one rule's. The host takes them off once they are not needed.
+    fn includes_shared(&self) -> bool {
         self.selection.rule.is_none() && !self.selection.only_orphans
     }
 
@@ -228,9 +238,26 @@ impl<'a> Sweep<'a> {
         })
     }
 
+    fn rule_object_job(&self, kind: RuleKind, object: &Object) -> Option<Job> {
+        let finalizers = vec![self.installation.instance.rule_object_finalizer()];
+        let is_chosen = object.has_finalizer(&finalizers[0]) && (object.is_deleting() || !self.selection.only_deleting);
+        is_chosen.then(|| Job {
+            kind: Arc::new(served_kind(kind)),
+            patch: FinalizerPatch::edit(object, Vec::new(), finalizers.clone()),
+            release: Release {
+                object: Reference::to(object),
+                is_added: true,
+                rules: vec![object.name().to_owned()],
+                finalizers,
+            },
+            is_pending: false,
+            lines: Vec::new(),
+        })
+    }
+
     fn is_named(&self, rule: &Rule) -> bool {
         let Selection { rule: only, spares_theirs, .. } = &self.selection;
-        only.as_ref().is_none_or(|name| *name == rule.name) && (rule.adds_finalizer || !spares_theirs)
+        only.as_ref().is_none_or(|name| rule.is_called(name)) && (rule.adds_finalizer || !spares_theirs)
     }
 
     fn includes(&self, rule: &Rule) -> bool {
@@ -255,8 +282,7 @@ impl<'a> Sweep<'a> {
         };
         let is_pending = steps.iter().any(|(_, step)| step.is_owed() && *step != Step::Hold(Hold::Orphaned));
         let line = |rule: &&Rule| {
-            let digest =
-                self.installation.ledger.rules.get(&rule.name).and_then(|record| record.plugin_digest.as_deref());
+            let digest = self.installation.plugin_digest(rule);
             Line::new(Decision::LetGo, object, rule, digest, "a person ran `epilogue release`").because("release")
         };
         (!rules.is_empty()).then(|| Job {

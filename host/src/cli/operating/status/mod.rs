@@ -1,6 +1,7 @@
 //! `epilogue status`
 
 mod problems;
+mod teams;
 mod unprotected;
 
 use std::collections::BTreeMap;
@@ -18,7 +19,7 @@ use crate::cli::connection::{Connection, namespace};
 use crate::cli::output::{Output, exit_code, sections, table};
 use crate::ledger::{Failure, Scan};
 use crate::lifecycle::{Hold, Notice, Step};
-use crate::rule::{Mode, Rule, Standing};
+use crate::rule::{Mode, Rule, Standing, names};
 use crate::text;
 use unprotected::Unprotected;
 
@@ -45,6 +46,8 @@ struct StatusReport {
     ledger: String,
     host: Host,
     rules: Vec<RuleHealth>,
+    #[serde(flatten)]
+    teams: teams::Report,
     problems: Vec<String>,
     /// Those of the problems that are about objects, with their counts and examples.
     failures: Vec<Failure>,
@@ -91,6 +94,7 @@ struct Orphan {
 
 pub async fn execute(options: Options) -> Result<ExitCode> {
     let installation = Installation::find(&options.connection.connect().await?, &options.connection).await?;
+    let installation = installation.with_teams(options.namespace.as_deref()).await;
     let Installation { ledger, store, .. } = &installation;
     let rules: Vec<_> = installation.rules.iter().collect();
     let (mut held, mut orphans, mut holders) = (Vec::new(), Vec::new(), BTreeMap::new());
@@ -113,21 +117,35 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     })
     .await;
     Held::sort(&mut held);
-    let is_explained = |rule: &str| !installation.has_live_host() || problems::is_troubled(rule, ledger);
+    orphans.sort_by_key(|orphan| names::of_team(&orphan.rule).is_some());
+    let team_problems = teams::problems(&installation);
+    let is_explained = |rule: &str| {
+        !installation.has_live_host() || team_problems.contains_key(rule) || problems::is_troubled(rule, ledger)
+    };
     let unprotected = unprotected.confirm(&installation.cluster, is_explained).await;
 
     let health = |rule: &Rule| RuleHealth {
         name: rule.name.clone(),
         mode: rule.mode,
         plugin: rule.plugin.clone(),
-        plugin_digest: ledger.rules.get(&rule.name).and_then(|record| record.plugin_digest.clone()),
+        plugin_digest: installation.plugin_digest(rule).map(str::to_owned),
         finalizer: rule.finalizer.clone(),
-        health: problems::health_of(rule, ledger, unprotected.contains_key(&rule.name)),
+        health: problems::health_of(
+            rule,
+            ledger,
+            unprotected.contains_key(&rule.name) || team_problems.contains_key(&rule.name),
+        ),
         objects: holders.get(&rule.name).copied().unwrap_or_default(),
         held: held.iter().filter(|held| held.rule == rule.name).count(),
     };
+    // A team's broken rule is the team's to mend. For the whole cluster it is only counted.
+    let is_shown = |rule: &Rule| options.namespace.is_some() || !rule.is_of_a_team();
+    let own_problems =
+        team_problems.iter().filter(|_| options.namespace.is_some()).map(|(rule, why)| format!("rule {rule}: {why}"));
+    let own_problems = own_problems.chain(teams::unread(&installation)).collect();
     let problems =
-        [problems::all(&installation).await, unprotected.values().cloned().collect(), gaps.unlisted].concat();
+        [problems::all(&installation).await, unprotected.values().cloned().collect(), own_problems, gaps.unlisted]
+            .concat();
     let needs_a_person = !problems.is_empty() || !orphans.is_empty() || held.iter().any(|held| held.needs_a_person);
     let braked = ledger.brakes.iter().find(|(_, brake)| brake.tripped.is_some());
     let worst = held.iter().find(|held| held.needs_a_person).or(held.first());
@@ -142,7 +160,14 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     let report = StatusReport {
         ledger: store.place(),
         host: host(&installation),
-        rules: installation.loaded_rules().map(health).collect(),
+        rules: installation.loaded_rules().filter(|rule| is_shown(rule)).map(health).collect(),
+        teams: teams::Report::new(
+            &installation,
+            &team_problems,
+            &holders,
+            &held,
+            orphans.iter().map(|orphan| &*orphan.rule),
+        ),
         next: next.map(|next| options.connection.epilogue(&next)),
         problems,
         failures: ledger.host.iter().flat_map(|host| host.failures.clone()).collect(),
@@ -152,7 +177,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         orphans,
         needs_a_person,
     };
-    options.output.print(&report, as_text)?;
+    options.output.print(&report, |report| as_text(report, options.namespace.is_none()))?;
     Ok(exit_code(!needs_a_person))
 }
 
@@ -170,7 +195,7 @@ fn host(installation: &Installation) -> Host {
     }
 }
 
-fn as_text(report: &StatusReport) -> String {
+fn as_text(report: &StatusReport, is_for_all: bool) -> String {
     let Host { state, name, version, heartbeat } = &report.host;
     let heard = (name.as_ref().zip(version.as_ref()).zip(*heartbeat))
         .map(|((name, version), time)| format!("({name}, version {version}, last heard {} ago)", age(time)));
@@ -194,16 +219,20 @@ fn as_text(report: &StatusReport) -> String {
         by_finalizer.entry((&orphan.rule, &orphan.finalizer)).or_default()
             [usize::from(orphan.object.deleted_at.is_some())] += 1;
     }
+    let (held, more_held) = teams::abridge(report.held.iter().cloned(), |held| &held.rule, is_for_all);
+    let (by_finalizer, more_orphans) = teams::abridge(by_finalizer, |((rule, _), _)| rule, is_for_all);
     let orphan_rows = (by_finalizer.into_iter()).map(|((rule, finalizer), [live, deleting])| {
         [rule.clone(), finalizer.clone(), live.to_string(), deleting.to_string()]
     });
     sections([
         ("", head),
         ("", table(["RULE", "MODE", "PLUGIN", "HEALTH", "OBJECTS", "HELD"], report.rules.iter().map(rule_row))),
+        ("", report.teams.class_table()),
+        ("Teams that need attention:", if is_for_all { report.teams.team_table() } else { String::new() }),
         ("Problems:", report.problems.iter().map(|problem| format!("- {}\n", text::line(problem))).collect()),
-        ("Held, oldest first:", Held::table(&report.held)),
+        ("Held, oldest first:", Held::table(&held) + &more_held),
         ("", if report.held.is_empty() { "Nothing is held.\n".to_owned() } else { String::new() }),
-        ("Orphaned finalizers:", table(["RULE", "FINALIZER", "LIVE", "DELETING"], orphan_rows)),
+        ("Orphaned finalizers:", table(["RULE", "FINALIZER", "LIVE", "DELETING"], orphan_rows) + &more_orphans),
         ("", report.notes.iter().map(|note| format!("Note: {}\n", text::line(note))).collect()),
         ("", report.next.iter().map(|next| format!("Next: {next}\n")).collect()),
     ])

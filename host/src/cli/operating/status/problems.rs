@@ -32,8 +32,11 @@ pub async fn all(installation: &Installation) -> Vec<String> {
     let mut problems = Vec::from_iter(silence(installation).await);
     let paused = |since: Timestamp| format!("paused {} ago with `epilogue pause`, so no cleanup starts", age(since));
     if let Some(since) = ledger.pauses.all {
-        let resumed: Vec<_> =
-            installation.loaded_rules().filter(|rule| !rule.controls.paused).map(|rule| rule.name.as_str()).collect();
+        let resumed: Vec<_> = installation
+            .loaded_rules()
+            .filter(|rule| !rule.controls.paused && !rule.is_of_a_team())
+            .map(|rule| rule.name.as_str())
+            .collect();
         let but = if resumed.is_empty() { String::new() } else { format!(" but {}", resumed.join(", ")) };
         problems.push(format!("all rules{but} were {}", paused(since)));
     }

@@ -9,6 +9,7 @@ pub mod owners;
 pub mod reload;
 pub mod restart;
 pub mod single;
+pub mod teams;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -46,6 +47,8 @@ pub enum Workload {
     Bucket,
     /// 2,000 deletions among 20,000 owners of a resource.id
     Owners,
+    /// 1,000 NamespaceRules in 500 namespaces, and a team beside one that misbehaves
+    Teams,
 }
 
 impl Workload {
@@ -63,6 +66,7 @@ impl Workload {
             Self::Reload => reload::during_deletions(options, results).await,
             Self::Soak => reload::soak(options, results).await,
             Self::Owners => owners::run(options, results).await,
+            Self::Teams => teams::run(options, results).await,
             Self::Held => held::run(options, results).await,
             Self::Bucket => bucket::run(options, results).await,
         }

@@ -1,0 +1,262 @@
+//! The CRDs, the status, and cluster objects as a source of rules.
+
+use epilogue_tests::{CONFIG_MAP, Fault, Host, Ran, Reply, finalizers, labelled, repository_file, until};
+use serde_json::{Value, json};
+
+use super::{CLASS, RULE, TEAM_RULE, Teams, condition, config_maps, merged, path};
+use crate::install::admin::{Admin, attempt, text, with};
+
+impl Teams {
+    /// The spec of an administrator's rule, whose requests begin with `/tag`.
+    pub fn plain_spec(&self, tag: &str, changes: Value) -> Value {
+        let mut rule: Value = self.scene.rule(tag, merged(json!({"match": self.labelled()}), changes)).parse().unwrap();
+        rule["spec"].take()
+    }
+
+    /// Returns the request that cleaned up for a new object under the administrator's rule.
+    async fn plain_cleanup(&self, name: &str) -> String {
+        self.create(name, labelled()).await;
+        self.has(&self.path(name), &format!("{0}.epilogue.dev/{0}", self.a)).await;
+        self.delete(&self.path(name)).await;
+        self.gone(&self.path(name)).await;
+        self.backend.lines().pop().unwrap()
+    }
+}
+
+#[tokio::test]
+async fn the_committed_crds_are_those_of_the_types() {
+    let printed = Ran::from(with(Host::command(), "manifests crds")).await.stdout;
+    let advice = "run `epilogue manifests crds > deploy/chart/files/crds.yaml`";
+    assert!(printed == repository_file("deploy/chart/files/crds.yaml"), "{advice}");
+}
+
+#[tokio::test]
+async fn a_rule_object_works_like_a_file_and_kubectl_can_tell() {
+    let (teams, admin) = (Teams::new().await, Admin::of_shared_cluster().await);
+    let (name, rule) = (&teams.a, teams.apply(RULE, "", &teams.a, teams.plain_spec("one", json!({}))).await);
+    let unread = teams.api.get(&rule).await.unwrap();
+    assert_eq!(
+        (&unread["status"]["observedGeneration"], &condition(&unread, "Ready")["status"]),
+        (&json!(-1), &json!("Unknown"))
+    );
+
+    let _host = teams.start().await;
+    admin.run(&format!("kubectl wait --for=condition=Ready rule/{name} --timeout=60s")).await;
+    assert_eq!(teams.plain_cleanup("a").await, "DELETE /one/a");
+    teams.create("b", labelled()).await;
+    let counted =
+        teams.until(&rule, "counts b", |rule| rule["status"]["protected"] == 1 && rule["status"]["held"] == 0).await;
+    assert!(
+        text(&counted["status"]["pluginDigest"]).starts_with("sha256:")
+            && condition(&counted, "Stalled")["status"] == "False"
+    );
+    let table = admin.run(&format!("kubectl get rule {name}")).await.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(
+        table.starts_with(&format!(
+            "NAME PLUGIN READY REASON PROTECTED HELD AGE MESSAGE {name} http-call True Working 1 0"
+        )),
+        "{table}"
+    );
+    let explained = until("kubectl knows the kind", async || {
+        attempt(admin.command("kubectl explain nsrule.spec.class"), "").await.ok()
+    })
+    .await;
+    assert!(explained.contains("The name of a RuleClass"), "{explained}");
+
+    let misspelt = json!({"match": [teams.entry(json!({"labelSelecter": "clean=yes"}))]});
+    teams.apply(RULE, "", name, teams.plain_spec("two", misspelt)).await;
+    let broken =
+        teams.says(&rule, "Invalid", "did you mean `labelSelector`?; the last good version stays in use").await;
+    assert_eq!([&condition(&broken, "Ready")["status"], &condition(&broken, "Stalled")["status"]], ["False", "True"]);
+    teams.status_says("", 1, &[&format!("Rule/{name}: spec.match[0].labelSelecter")]).await;
+    assert_eq!(teams.plain_cleanup("c").await, "DELETE /one/c");
+
+    teams.apply(RULE, "", name, teams.plain_spec("three", json!({}))).await;
+    teams.ready(&rule).await;
+    assert_eq!(teams.plain_cleanup("d").await, "DELETE /three/d");
+    teams.status_says("", 0, &[]).await;
+}
+
+#[tokio::test]
+async fn the_api_server_refuses_what_it_can_tell_by_itself() {
+    let teams = Teams::new().await;
+    let (rule, class, plain) = (
+        |changes| teams.rule_spec("a", "web", changes),
+        |changes| teams.class_spec(changes),
+        |changes| teams.plain_spec("a", changes),
+    );
+    let both = json!({"url": "https://a.example", "methods": ["GET"], "auth": {"oauth2": {"tokenUrl": "a"}, "login": {"url": "a", "token": "a"}}});
+    for (kind, name, spec, why) in [
+        (TEAM_RULE, "a".repeat(64), rule(json!({})), "at most 63 characters"),
+        (TEAM_RULE, "web".into(), rule(json!({"mode": "Retire"})), "set retire.confirm"),
+        (
+            TEAM_RULE,
+            "web".into(),
+            rule(json!({"mode": "Retire", "retire": {"confirm": "other"}})),
+            "set retire.confirm",
+        ),
+        (TEAM_RULE, "web".into(), rule(json!({"mode": "Off"})), "Unsupported value"),
+        (TEAM_RULE, "web".into(), rule(json!({"class": null})), "spec.class: Required"),
+        (TEAM_RULE, "web".into(), rule(json!({"match": []})), "at least 1 items"),
+        (
+            TEAM_RULE,
+            "web".into(),
+            rule(json!({"match": [config_maps(json!({"labelSelector": ""}))]})),
+            "at least 1 chars",
+        ),
+        (TEAM_RULE, "web".into(), rule(json!({"allow": {}})), "unknown field"),
+        (CLASS, "c".into(), class(json!({"maxRules": 101})), "less than or equal to 100"),
+        (CLASS, "c".into(), class(json!({"limits": {"timeout": "30"}})), "should match"),
+        (RULE, "r".into(), plain(json!({"after": [{}]})), "exactly one of rule, finalizer"),
+        (RULE, "r".into(), plain(json!({"allow": {"http": [both]}})), "exactly one of aws, oauth2, login"),
+    ] {
+        let create = format!("{}?dryRun=All&fieldValidation=Strict", kind.path(&teams.a));
+        let refusal =
+            teams.api.call("POST", &create, Some(&teams.document(kind, &name, spec))).await.unwrap_err().to_string();
+        assert!(refusal.contains(why), "{why}: {refusal}");
+    }
+}
+
+#[tokio::test]
+async fn every_example_rule_is_stored_as_it_is_written() {
+    let teams = Teams::new().await;
+    let pages = ["docs/recipes.md", "docs/resources.md", "docs/rules.md", "README.md"].map(repository_file);
+    let blocks = pages.iter().flat_map(|page| page.split("```").filter_map(|block| block.strip_prefix("yaml\n")));
+    let rules: Vec<_> =
+        blocks.flat_map(crate::install::admin::documents).filter(|rule| rule["kind"] == "Rule").collect();
+    assert!(rules.len() > 5);
+    for rule in rules {
+        let create = format!("{}?dryRun=All&fieldValidation=Strict", RULE.path(""));
+        assert_eq!(teams.api.call("POST", &create, Some(&rule)).await.unwrap()["spec"], rule["spec"]);
+    }
+}
+
+#[tokio::test]
+async fn of_a_file_and_an_object_with_one_name_the_one_that_was_running_stays() {
+    let teams = Teams::new().await;
+    let file =
+        |tag| teams.write("rule.json", teams.document(RULE, &teams.a, teams.plain_spec(tag, json!({}))).to_string());
+    file("file");
+    let host = teams.start().await;
+    let rule = teams.apply(RULE, "", &teams.a, teams.plain_spec("object", json!({}))).await;
+    teams.says(&rule, "Invalid", "is already defined at rule.json:1").await;
+    teams.status_says("", 1, &["is already defined at rule.json:1"]).await;
+    assert_eq!(teams.plain_cleanup("a").await, "DELETE /file/a");
+    drop(host);
+    let host = teams.start().await;
+    assert_eq!(teams.plain_cleanup("b").await, "DELETE /file/b");
+
+    teams.remove("rule.json");
+    teams.ready(&rule).await;
+    file("again");
+    teams
+        .status_says("", 1, &[&format!("rule.json:1: metadata.name: {0} is already defined at Rule/{0}", teams.a)])
+        .await;
+    drop(host);
+    let _host = teams.start().await;
+    assert_eq!(teams.plain_cleanup("c").await, "DELETE /object/c");
+}
+
+#[tokio::test]
+async fn a_status_is_written_only_when_it_changes() {
+    let (teams, host) = Teams::at_work().await;
+    let (web, class) = (path(TEAM_RULE, &teams.a, "web"), path(CLASS, "", &teams.a));
+    teams.protected(&teams.a, "a").await;
+    teams.until(&web, "counts a", |rule| rule["status"]["protected"] == 1).await;
+    teams.until(&class, "counts a", |class| class["status"]["protected"] == 1 && class["status"]["rules"] == 2).await;
+    drop(host);
+    teams.proxy.clear();
+
+    // A count is written only after the other team's would have been.
+    let _host = teams.start().await;
+    teams.protected(&teams.b, "b").await;
+    teams.until(&path(TEAM_RULE, &teams.b, "web"), "counts b", |rule| rule["status"]["protected"] == 1).await;
+    assert_eq!([teams.proxy.methods(&web), teams.proxy.methods(&format!("{web}/status"))], [[""; 0]; 2]);
+}
+
+#[tokio::test]
+async fn changing_a_teams_rule_lists_only_its_namespace() {
+    let (teams, _host) = Teams::at_work().await;
+    teams.create("a", json!({"data": {"tier": "gold"}})).await;
+    teams.create("b", json!({"data": {"tier": "tin"}})).await;
+    teams.proxy.clear();
+    // It reads more than the metadata, which the shared watch does not have.
+    let gold = json!({"apiVersion": "v1", "kind": "ConfigMap", "when": "object.?data.?tier.orValue('') == 'gold'"});
+    teams.ready(&teams.rule(&teams.a, "web", json!({"match": [gold]})).await).await;
+    teams.has(&teams.path("a"), &teams.finalizer("web")).await;
+    assert_eq!(finalizers(&teams.get("b").await), [""; 0]);
+    teams.patch("b", json!({"data": {"tier": "gold"}})).await;
+    teams.has(&teams.path("b"), &teams.finalizer("web")).await;
+
+    // A watch that is renewed first asks for one object.
+    let is_a_list =
+        |path: &String| path.contains("/configmaps?") && path.contains("limit=") && !path.ends_with("limit=1");
+    let lists: Vec<_> = teams.proxy.received().into_iter().map(|request| request.path).filter(is_a_list).collect();
+    assert!(!lists.is_empty() && lists.iter().all(|list| list.starts_with(&CONFIG_MAP.path(&teams.a))), "{lists:?}");
+}
+
+#[tokio::test]
+async fn a_teams_last_good_version_outlasts_a_restart_and_obeys_a_new_mode() {
+    let (teams, host) = Teams::at_work().await;
+    let broken = json!({"config": {"method": "DELETE", "url": "{{ object"}});
+    let web = teams.rule(&teams.a, "web", broken.clone()).await;
+    teams.says(&web, "Invalid", "spec.config.url: a {{ is never closed").await;
+    drop(host);
+    let _host = teams.start().await;
+    teams.cleans(&teams.a, "a").await;
+
+    let live = teams.protected(&teams.a, "live").await;
+    teams.rule(&teams.a, "web", merged(broken, json!({"mode": "Retire", "retire": {"confirm": "web"}}))).await;
+    teams.until(&web, "is paused", |rule| rule["status"]["inForce"]["spec"]["mode"] == "Paused").await;
+    teams.held(&teams.doomed(&teams.a, "b").await, "paused", "mode Paused").await;
+    teams.has(&live, &teams.finalizer("web")).await;
+    assert_eq!(teams.backend.lines().len(), 1);
+}
+
+#[tokio::test]
+async fn a_class_in_a_file_that_breaks_goes_on_protecting_after_a_restart() {
+    let teams = Teams::new().await;
+    let write =
+        |changes| teams.write("class.json", teams.document(CLASS, &teams.a, teams.class_spec(changes)).to_string());
+    write(json!({}));
+    let host = teams.start().await;
+    let web = teams.rule(&teams.a, "web", json!({})).await;
+    teams.ready(&web).await;
+    write(json!({"limit": {}}));
+    teams.status_says("", 1, &["class.json:1: spec.limit: unknown field"]).await;
+    teams.cleans(&teams.a, "a").await;
+
+    drop(host);
+    let _host = teams.start().await;
+    let held = teams.doomed(&teams.a, "b").await;
+    teams.held(&held, "stalled", "cannot run; `epilogue status` tells an administrator why").await;
+    teams.says(&web, "Invalid", "it protects objects, and cannot clean up").await;
+    write(json!({}));
+    teams.gone(&held).await;
+}
+
+#[tokio::test]
+async fn what_the_host_cannot_do_shows_in_the_rules_status() {
+    let (teams, _host) = Teams::at_work().await;
+    let web = path(TEAM_RULE, &teams.a, "web");
+    let refuse = |path: String| {
+        teams.proxy.inject(move |request| {
+            (request.method == "PATCH" && request.path.contains(&path)).then_some(Fault::Refuse(403))
+        })
+    };
+    refuse(teams.path("a"));
+    teams.target(&teams.a, "a").await;
+    let failing = teams.says(&web, "Failing", "cannot be protected or unprotected, such as ConfigMap").await;
+    assert_eq!(condition(&failing, "Reconciling")["status"], "True");
+    teams.status_says("-n NS", 1, &["cannot be protected"]).await;
+
+    refuse("/namespacerules/web/status".to_owned());
+    teams.status_says("", 1, &["cannot update a rule object, such as NamespaceRule/"]).await;
+    teams.proxy.heal();
+    teams.ready(&web).await;
+
+    teams.backend.always(Reply::status(403));
+    teams.delete(&teams.path("a")).await;
+    let stuck = teams.until(&web, "counts a as stuck", |rule| rule["status"]["stuck"] == 1).await;
+    assert_eq!((&stuck["status"]["held"], &condition(&stuck, "Ready")["status"]), (&json!(1), &json!("True")));
+}
