@@ -90,6 +90,12 @@ impl Teams {
         self.scene.epilogue(&format!("{arguments} --instance NS")).await
     }
 
+    async fn ledger(&self, what: &str, fits: impl Fn(&Value) -> bool) -> Value {
+        let path = format!("{}-{}", self.ledger_path(), self.a);
+        let read = async || self.api.get(&path).await?["data"]["ledger.json"].as_str()?.parse().ok();
+        until(&format!("the ledger shows {what}"), async || read().await.filter(&fits)).await
+    }
+
     async fn status_says(&self, flags: &str, code: i32, texts: &[&str]) -> Ran {
         until(&format!("status exits {code} with {texts:?}"), async || {
             let ran = self.epilogue(format!("status {flags}").trim()).await;

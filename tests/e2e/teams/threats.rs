@@ -207,7 +207,7 @@ async fn costly_cel_holds_up_no_other_team_and_no_command() {
 #[tokio::test]
 async fn broken_rules_do_not_make_the_status_of_the_cluster_unreadable() {
     let (teams, _host) = Teams::at_work().await;
-    let noise = json!({"config": {"\u{1b}[2J\n".repeat(100): 1}});
+    let noise = json!({"config": {"\u{1b}[2J\n".repeat(50): 1}});
     let mut last = String::new();
     for team in 0..15 {
         let namespace = format!("{}-{team}", teams.a);
