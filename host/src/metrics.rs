@@ -170,7 +170,7 @@ impl Metrics {
         self.failing.clear();
         rules.iter().for_each(|name| self.start_failing_at_zero(name));
         for (name, cause, count) in failures {
-            self.failing.get_or_create(&pair(name, "cause", cause)).inc_by(count.try_into().unwrap_or(i64::MAX));
+            self.failing.get_or_create(&pair(name, "cause", cause)).set(count.try_into().unwrap_or(i64::MAX));
         }
     }
 

@@ -12,18 +12,37 @@ const BURST: Duration = Duration::from_millis(200);
 
 /// The default sets no limit. Clones share theirs.
 #[derive(Debug, Clone, Default)]
-pub struct Pace(Option<Arc<Mutex<Instant>>>);
+pub struct Pace(Option<Arc<Share>>);
+
+#[derive(Debug)]
+struct Share {
+    paid_until: Mutex<Instant>,
+    turn: tokio::sync::Mutex<()>,
+}
 
 impl Pace {
     pub fn limited() -> Self {
-        Self(Some(Arc::new(Mutex::new(Instant::now()))))
+        Self(Some(Arc::new(Share { paid_until: Mutex::new(Instant::now()), turn: Default::default() })))
+    }
+
+    /// Lets one of a team's tasks run at a time. Otherwise each would take a thread to wait in [`Self::run`].
+    pub async fn in_turns(self, mut task: impl Future<Output = ()> + Unpin) {
+        let Some(share) = &self.0 else { return task.await };
+        loop {
+            let turn = share.turn.lock().await;
+            if futures::poll!(&mut task).is_ready() {
+                return;
+            }
+            drop(turn);
+            futures::pending!();
+        }
     }
 
     /// Under a limit, only the calling task waits: its thread's other tasks move to another.
     pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
-        let Some(paid_until) = &self.0 else { return work() };
+        let Some(share) = &self.0 else { return work() };
         tokio::task::block_in_place(|| {
-            let mut paid_until = paid_until.lock();
+            let mut paid_until = share.paid_until.lock();
             std::thread::sleep(paid_until.saturating_duration_since(Instant::now() + BURST));
             let (started, result) = (Instant::now(), work());
             *paid_until = started.max(*paid_until) + started.elapsed() * PARTS;

@@ -625,11 +625,16 @@ spec:
             default:
               conditions:
               - lastTransitionTime: "1970-01-01T00:00:00Z"
-                message: no host with --cluster-rules has read it yet
+                message: it waits for a host with --cluster-rules to read it
+                observedGeneration: 0
                 reason: Pending
                 status: Unknown
                 type: Ready
+              held: 0
               observedGeneration: -1
+              orphans: 0
+              protected: 0
+              stuck: 0
             description: What the host says of it.
             properties:
               conditions:
@@ -1243,11 +1248,16 @@ spec:
             default:
               conditions:
               - lastTransitionTime: "1970-01-01T00:00:00Z"
-                message: no host with --cluster-rules has read it yet
+                message: it waits for a host with --cluster-rules to read it
+                observedGeneration: 0
                 reason: Pending
                 status: Unknown
                 type: Ready
+              held: 0
               observedGeneration: -1
+              orphans: 0
+              protected: 0
+              stuck: 0
             description: What the host says of it.
             properties:
               conditions:
@@ -1493,11 +1503,16 @@ spec:
             default:
               conditions:
               - lastTransitionTime: "1970-01-01T00:00:00Z"
-                message: no host with --cluster-rules has read it yet
+                message: it waits for a host with --cluster-rules to read it
+                observedGeneration: 0
                 reason: Pending
                 status: Unknown
                 type: Ready
+              held: 0
               observedGeneration: -1
+              orphans: 0
+              protected: 0
+              stuck: 0
             description: What the host says of it.
             properties:
               conditions:

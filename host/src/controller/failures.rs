@@ -105,18 +105,26 @@ impl Failures {
     pub async fn publish(self, health: HealthReporter, rule_sets: watch::Receiver<Arc<RuleSet>>) {
         loop {
             tokio::time::sleep(PUBLISH_GAP).await;
-            let (mut failures, rule_set) = (self.all(), rule_sets.borrow().clone());
-            let is_of_a_team = |failure: &Failure| names::of_team(&failure.rule).is_some();
-            METRICS.set_failures(failures.iter().map(|failure| {
+            let (failures, rule_set) = (self.all(), rule_sets.borrow().clone());
+            let mut by_label: BTreeMap<_, Failure> = BTreeMap::new();
+            for failure in failures {
                 let label = match rule_set.get(&failure.rule) {
                     Some(loaded) => loaded.rule.label(),
-                    None if is_of_a_team(failure) => Class::NONE,
+                    None if names::of_team(&failure.rule).is_some() => Class::NONE,
                     None => &failure.rule,
                 };
-                (label, &*failure.cause, failure.count)
-            }));
-            // A team's go to the status of its rule, and take no room in the ledger.
-            failures.retain(|failure| !is_of_a_team(failure));
+                let first = || Failure { rule: label.to_owned(), count: 0, ..failure.clone() };
+                by_label.entry((label.to_owned(), failure.cause.clone())).or_insert_with(first).count += failure.count;
+            }
+            METRICS.set_failures(by_label.values().map(|failure| (&*failure.rule, &*failure.cause, failure.count)));
+            // What a team has to mend itself is only in the status of its rule.
+            let is_the_teams = |failure: &Failure| {
+                Class::is_label(&failure.rule)
+                    && [FailureCause::Match, FailureCause::Credential]
+                        .iter()
+                        .any(|cause| cause.label() == failure.cause)
+            };
+            let failures = by_label.into_values().filter(|failure| !is_the_teams(failure)).collect();
             let missed = self.0.lock().missed.clone();
             health.set_failures(failures, missed);
         }

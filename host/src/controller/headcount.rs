@@ -11,8 +11,12 @@ use crate::cluster::KindName;
 use crate::object::Object;
 use crate::rule::{Rule, Standing};
 
-/// `None` until the watch has listed once.
-type Total = Mutex<Option<usize>>;
+#[derive(Clone, Default)]
+struct Total {
+    count: usize,
+    /// The version of the rule that the last whole list was judged by.
+    listed_for: Option<Arc<LoadedRule>>,
+}
 
 /// All watches' counts. Without `--cluster-rules` nothing is counted, and objects cost no memory.
 #[derive(Clone, Default)]
@@ -22,7 +26,7 @@ pub struct Headcounts(Option<Arc<Mutex<Vec<Weak<Share>>>>>);
 struct Share {
     rule: String,
     kind: KindName,
-    total: Total,
+    total: Mutex<Total>,
 }
 
 /// One watch's counts.
@@ -36,7 +40,7 @@ pub struct Headcount {
 }
 
 /// By rule, each kind's count.
-pub struct Totals(HashMap<String, Vec<(KindName, Option<usize>)>>);
+pub struct Totals(HashMap<String, Vec<(KindName, Total)>>);
 
 impl Headcounts {
     pub fn new(is_wanted: bool) -> Self {
@@ -52,7 +56,7 @@ impl Headcounts {
         self.0.iter().for_each(|shares| {
             shares.lock().retain(|share| {
                 let add = |share: Arc<Share>| {
-                    totals.entry(share.rule.clone()).or_default().push((share.kind.clone(), *share.total.lock()))
+                    totals.entry(share.rule.clone()).or_default().push((share.kind.clone(), share.total.lock().clone()))
                 };
                 share.upgrade().map(add).is_some()
             })
@@ -62,14 +66,17 @@ impl Headcounts {
 }
 
 impl Totals {
-    /// `None` until each of its kinds has been listed.
-    pub fn of(&self, rule: &Rule) -> Option<usize> {
-        let shares = self.0.get(&rule.name)?;
-        let has_all = rule
-            .matches
-            .iter()
-            .all(|entry| shares.iter().any(|(kind, _)| entry.is_for_kind(&kind.api_version, &kind.kind)));
-        shares.iter().map(|(_, total)| *total).sum::<Option<usize>>().filter(|_| has_all)
+    pub fn of(&self, rule: &Rule) -> usize {
+        self.0.get(&rule.name).into_iter().flatten().map(|(_, total)| total.count).sum()
+    }
+
+    /// Whether each of its kinds has been listed for what it selects now.
+    pub fn is_current(&self, rule: &Rule) -> bool {
+        let shares = self.0.get(&rule.name).map_or(&[][..], Vec::as_slice);
+        rule.matches.iter().all(|entry| shares.iter().any(|(kind, _)| entry.is_for_kind(&kind.api_version, &kind.kind)))
+            && shares
+                .iter()
+                .all(|(_, total)| total.listed_for.as_ref().is_some_and(|listed| listed.rule.selects_like(rule)))
     }
 }
 
@@ -82,7 +89,7 @@ impl Headcount {
         for rule in rules {
             self.by_rule.entry(rule.name.clone()).or_insert_with(|| {
                 let share =
-                    Arc::new(Share { rule: rule.name.clone(), kind: self.kind.clone(), total: Total::default() });
+                    Arc::new(Share { rule: rule.name.clone(), kind: self.kind.clone(), total: Mutex::default() });
                 shares.lock().push(Arc::downgrade(&share));
                 (share, HashMap::new())
             });
@@ -96,13 +103,13 @@ impl Headcount {
         };
         let uid = self.hasher.hash_one(object.uid());
         _ = if rule.holds(object) { uids.insert(uid, self.list) } else { uids.remove(&uid) };
-        share.total.lock().iter_mut().for_each(|total| *total = uids.len());
+        share.total.lock().count = uids.len();
     }
 
     pub fn forget(&mut self, object: &Object) {
         for (share, uids) in self.by_rule.values_mut() {
             uids.remove(&self.hasher.hash_one(object.uid()));
-            share.total.lock().iter_mut().for_each(|total| *total = uids.len());
+            share.total.lock().count = uids.len();
         }
     }
 
@@ -110,10 +117,14 @@ impl Headcount {
         self.list = self.list.wrapping_add(1);
     }
 
-    pub fn end_list(&mut self) {
+    pub fn end_list(&mut self, rules: &[Arc<LoadedRule>]) {
         for (share, uids) in self.by_rule.values_mut() {
             uids.retain(|_, list| *list == self.list);
-            *share.total.lock() = Some(uids.len());
+            let listed_for = rules
+                .iter()
+                .find(|loaded| loaded.rule.name == share.rule && loaded.rule.standing != Standing::Orphaned)
+                .cloned();
+            *share.total.lock() = Total { count: uids.len(), listed_for };
         }
     }
 }

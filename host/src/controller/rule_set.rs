@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::HostInfo;
+use super::in_flight::InFlight;
 use super::in_force::{self, InForce};
 use crate::catalog::{Catalog, LoadedRule, Revision, Team};
 use crate::cluster::KindName;
@@ -33,6 +34,8 @@ pub struct RuleSet {
 pub struct TeamRules {
     pub source: Arc<Team>,
     pub rules: Vec<Arc<LoadedRule>>,
+    /// Its own finalizer patches. Waiting for these holds up nobody else.
+    pub adds: InFlight,
 }
 
 /// Whether rule objects get our finalizer.
@@ -121,6 +124,15 @@ impl RuleSet {
         self.teams.get(namespace).map_or(&[], |team| &team.rules)
     }
 
+    /// Whether all that differs is other namespaces' rules.
+    pub fn is_alike_in(&self, namespace: &str, other: &Self) -> bool {
+        let revisions = |set: &Self| {
+            set.rules.iter().chain(set.of_team(namespace)).map(|loaded| loaded.revision).collect::<Vec<_>>()
+        };
+        (self.is_settled, &self.secret_claims) == (other.is_settled, &other.secret_claims)
+            && revisions(self) == revisions(other)
+    }
+
     /// The rules that can concern an object in this namespace.
     pub fn around(&self, namespace: Option<&str>) -> impl Iterator<Item = &Rule> {
         self.rules.iter().chain(self.of_team(namespace.unwrap_or_default())).map(|loaded| &loaded.rule)
@@ -170,7 +182,13 @@ impl RuleSet {
         let is_same = |before: &&Arc<TeamRules>| {
             Arc::ptr_eq(&before.source, team) && before.rules.iter().map(Arc::as_ptr).eq(rules.iter().map(Arc::as_ptr))
         };
-        before.filter(is_same).cloned().unwrap_or_else(|| Arc::new(TeamRules { source: team.clone(), rules }))
+        before.filter(is_same).cloned().unwrap_or_else(|| {
+            Arc::new(TeamRules {
+                source: team.clone(),
+                rules,
+                adds: before.map(|before| before.adds.clone()).unwrap_or_default(),
+            })
+        })
     }
 
     fn with_plugin(&self, rule: Rule, loaded: &LoadedRule) -> Arc<LoadedRule> {

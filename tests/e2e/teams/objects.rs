@@ -248,7 +248,8 @@ async fn what_the_host_cannot_do_shows_in_the_rules_status() {
     teams.target(&teams.a, "a").await;
     let failing = teams.says(&web, "Failing", "cannot be protected or unprotected, such as ConfigMap").await;
     assert_eq!(condition(&failing, "Reconciling")["status"], "True");
-    teams.status_says("-n NS", 1, &["cannot be protected"]).await;
+    teams.status_says("", 1, &[&format!("rule class:{}: 1 object cannot be protected", teams.a)]).await;
+    teams.ready(&path(TEAM_RULE, &teams.b, "web")).await;
 
     refuse("/namespacerules/web/status".to_owned());
     teams.status_says("", 1, &["cannot update a rule object, such as NamespaceRule/"]).await;
@@ -259,4 +260,54 @@ async fn what_the_host_cannot_do_shows_in_the_rules_status() {
     teams.delete(&teams.path("a")).await;
     let stuck = teams.until(&web, "counts a as stuck", |rule| rule["status"]["stuck"] == 1).await;
     assert_eq!((&stuck["status"]["held"], &condition(&stuck, "Ready")["status"]), (&json!(1), &json!("True")));
+}
+
+#[tokio::test]
+async fn a_last_good_version_outlasts_a_restart_in_which_the_plugin_comes_late() {
+    let teams = Teams::new().await;
+    // Over 1 MiB, so that it is loaded in the background.
+    let padding = [&[0, 0x82, 0x80, 0x80, 0x01, 1, b'p'][..], &vec![0; 2 << 20]].concat();
+    teams.write("large.wasm", [epilogue_tests::Build::guest("http-call"), padding].concat());
+    teams.class(json!({"plugin": "large"})).await;
+    let host = teams.start().await;
+    teams.ready(&teams.rule(&teams.a, "web", json!({})).await).await;
+    let web = teams.rule(&teams.a, "web", json!({"config": {"method": 7}})).await;
+    teams.says(&web, "Invalid", "the last good version stays in use").await;
+    drop(host);
+    let _host = teams.start().await;
+    teams.cleans(&teams.a, "a").await;
+}
+
+#[tokio::test]
+async fn a_rule_that_no_host_reads_any_more_does_not_look_well() {
+    let (teams, host) = Teams::at_work().await;
+    let relabel = json!({"metadata": {"labels": {"epilogue.dev/instance": "typo"}}});
+    let web = path(TEAM_RULE, &teams.a, "web");
+    teams.api.call("PATCH", &web, Some(&relabel)).await.unwrap();
+    let left = teams.until(&web, "is unread", |rule| condition(rule, "Ready")["status"] == "Unknown").await;
+    assert_eq!(finalizers(&left), [""; 0]);
+
+    // A rule that the next host will run has no orphans.
+    drop(host);
+    teams.rule(&teams.a, "new", json!({})).await;
+    teams.create("a", json!({"metadata": {"finalizers": [teams.finalizer("new")]}})).await;
+    teams.epilogue("release --all --orphans").await.says(0, &["nothing to release"]);
+
+    for (flags, unread) in
+        [(format!("--cluster-rules -n {}", teams.a), "1 rule object"), (String::new(), "3 rule objects")]
+    {
+        let _host = Host::spawn(&mut with(teams.host_command(), &format!("--instance {} {flags}", teams.a)));
+        teams.status_says("", 1, &[unread, "cannot be deleted"]).await;
+        teams.has(&path(TEAM_RULE, &teams.a, "new"), &format!("rule.{}.epilogue.dev/in-use", teams.a)).await;
+    }
+}
+
+#[tokio::test]
+async fn status_finds_a_teams_objects_that_lack_the_finalizer_before_the_host_knows() {
+    let (teams, _host) = Teams::at_work().await;
+    let never = epilogue_tests::Gate::default();
+    let target = teams.path("a");
+    teams.proxy.inject(move |request| request.path.contains(&target).then(|| Fault::Delay(never.clone())));
+    teams.target(&teams.a, "a").await;
+    teams.status_says("", 1, &[&format!("the host has not added {}", teams.finalizer("web"))]).await;
 }

@@ -180,8 +180,7 @@ impl<'a> Load<'a> {
                 && mode.is_none_or(|mode| mode == loaded.rule.mode)
         };
         let (rule, previous) = match loaded.filter(stands) {
-            Some(loaded) if mode.is_none() => return Some(loaded),
-            // No other load will take up a plugin that has arrived or changed.
+            // It is bound again, since its plugin may have arrived or changed.
             Some(loaded) => (loaded.rule.clone(), loaded),
             None if standing.has_worked() => {
                 mode.into_iter().for_each(|mode| written.spec["mode"] = json!(mode));

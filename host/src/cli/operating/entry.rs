@@ -86,7 +86,7 @@ impl Held {
     pub fn of(object: &Object, rule: &Rule, step: &Step, ledger: &Ledger) -> Option<Self> {
         let failures = || {
             let all = ledger.host.iter().flat_map(|host| host.failures_of(object.uid()));
-            all.filter(|(failure, _)| failure.rule == rule.name).map(|(_, example)| example)
+            all.filter(|(failure, _)| failure.rule == rule.label()).map(|(_, example)| example)
         };
         let status = failures().find_map(|example| example.status.clone()).or_else(|| Status::read(object, rule));
         let is_braked = || {

@@ -7,7 +7,7 @@ use super::installation::Installation;
 use crate::catalog::served_kind;
 use crate::cluster::{ApiError, Depth, Query};
 use crate::object::Object;
-use crate::rule::{Claim, Class, Controls, Rule, RuleKind, RuleObject, names, orphan_rules};
+use crate::rule::{Claim, Class, Controls, NamespaceRule, Rule, RuleKind, RuleObject, Standing, names, orphan_rules};
 
 impl Installation {
     /// Adds the rules of one namespace, or of all.
@@ -38,24 +38,35 @@ impl Installation {
         }
     }
 
+    /// A version that no host has read yet counts, since the next host will run it.
     fn rule_in_force(&self, object: &RuleObject, with_conditions: bool) -> Option<Rule> {
-        let (mut written, in_force) = object.in_force()?;
+        let unread =
+            object.input.document().ok().filter(|_| object.status.observed_generation != object.input.generation);
+        let unread = unread.and_then(|document| Some((NamespaceRule::read(document).ok()?, Standing::Working)));
+        let mut versions =
+            unread.into_iter().chain(object.in_force().map(|(written, in_force)| (written, in_force.standing)));
+        versions.find_map(|(written, standing)| Some(Rule { standing, ..self.join(object, written, with_conditions)? }))
+    }
+
+    fn join(&self, object: &RuleObject, mut written: NamespaceRule, with_conditions: bool) -> Option<Rule> {
+        written.spec.as_object_mut()?.remove("config");
+        let mut selects_too_much = false;
         // A command for the whole cluster must not take as long as some team's CEL does. What holds an object does
         // not depend on it.
         if !with_conditions {
             written.spec.as_object_mut()?.remove("skipWhen");
             let entries = written.spec["match"].as_array_mut()?.iter_mut().filter_map(|entry| entry.as_object_mut());
-            entries.for_each(|entry| _ = entry.remove("when"));
+            entries.for_each(|entry| selects_too_much |= entry.remove("when").is_some());
         }
         let class = self.classes.iter().find(|class| class.name == written.class())?;
         let (namespace, site) = (object.input.identity.namespace.as_deref()?, self.ledger.site(&self.instance));
         let rule = written.narrowed_to(class).join(namespace, class, &site).ok()?;
         let controls = Controls {
             halted: object.status.ready().is_some_and(|ready| ready.reason == "Halted"),
-            withdrawn: object.input.is_leaving || !with_conditions,
+            withdrawn: object.input.is_leaving || !object.input.has_finalizer || selects_too_much,
             ..self.ledger.team_controls(&rule, 0)
         };
-        Some(Rule { standing: in_force.standing, controls, ..rule })
+        Some(Rule { controls, ..rule })
     }
 
     /// Rules that hold nothing, and make a command list the kinds that teams' finalizers may be on.
@@ -101,22 +112,29 @@ impl Installation {
     ) -> Result<(), String> {
         let confined = self.ledger.site(&self.instance).namespaces;
         for &kind in kinds.iter().filter(|_| self.ledger.claims_rule_objects) {
-            let namespaces = match only {
-                None if kind.is_namespaced() && !confined.is_empty() => {
-                    confined.iter().map(|name| Some(name.as_str())).collect()
-                }
-                only => vec![only],
-            };
-            for namespace in namespaces {
+            let mut list = async |namespace| {
                 let each = |object| {
                     see(kind, object);
                     ControlFlow::<()>::Continue(())
                 };
                 match self.cluster.list(&served_kind(kind), &Query::new(namespace, Depth::Full), each).await {
-                    Ok(_) | Err(ApiError::NotServed(_)) => {}
-                    Err(error) => return Err(format!("cannot list {}: {error}", kind.name())),
+                    Err(ApiError::NotServed(_)) => Ok(()),
+                    listed => listed.map(drop),
+                }
+            };
+            // All namespaces first, since the host may have had others before.
+            let mut listed = list(only).await;
+            if only.is_none()
+                && kind.is_namespaced()
+                && !confined.is_empty()
+                && listed.as_ref().is_err_and(ApiError::is_forbidden)
+            {
+                listed = Ok(());
+                for namespace in &confined {
+                    listed = listed.and(list(Some(namespace)).await);
                 }
             }
+            listed.map_err(|error| format!("cannot list {}: {error}", kind.name()))?;
         }
         Ok(())
     }

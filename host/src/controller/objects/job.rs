@@ -58,10 +58,23 @@ impl Worker {
                 }
                 self.set_finalizer(object, true).await?;
             }
-            Job::Depart(departure) => match departure.awaits(cluster, &self.adds).await {
-                None => self.set_finalizer(object, false).await?,
-                why => return Ok(why),
-            },
+            Job::Depart(departure) => {
+                let team = target
+                    .namespace
+                    .as_ref()
+                    .and_then(|namespace| self.context.rule_set().teams.get(namespace).cloned());
+                if let Some(why) = departure.awaits(cluster, team.as_ref().map_or(&self.adds, |team| &team.adds)).await
+                {
+                    return Ok(Some(why));
+                }
+                self.set_finalizer(object, false).await?;
+                // If it lives on, for another installation or under another finalizer, it must not look Ready.
+                let left = cluster.read(&kind, target).await?.filter(|left| left.uid() == target.uid);
+                if let Some(left) = left.filter(|left| !left.has_finalizer(&self.instance.rule_object_finalizer())) {
+                    let unread = serde_json::to_value(ObjectStatus::unread())?;
+                    cluster.set_status(&kind, target, left.resource_version(), unread).await?;
+                }
+            }
         }
         Ok(None)
     }

@@ -91,7 +91,7 @@ impl Keeper {
         let (now, mut is_waiting, mut errors) = (Instant::now(), false, Vec::new());
         for object in self.objects.all() {
             let identity = &object.input.identity;
-            let progress = before.remove(&identity.uid).unwrap_or_else(|| Progress::new(now));
+            let mut progress = before.remove(&identity.uid).unwrap_or_else(|| Progress::new(now));
             errors.extend(
                 progress
                     .error
@@ -106,7 +106,7 @@ impl Keeper {
                     .and_then(|facts| progress.next(&object, &facts, survey.rule_set.guarding))
                 {
                     Some(Some(job)) => queues.entry(queue).or_default().push((object.clone(), job)),
-                    Some(None) => {}
+                    Some(None) => progress.error = None,
                     None => is_waiting = true,
                 }
             }
@@ -144,7 +144,10 @@ impl Keeper {
                 Ok(Some(why)) if matches!(job, Job::Depart(_)) => progress.awaits = Some((why, now + RETRY)),
                 Ok(Some(_)) => {}
                 Err(error) if !error.is_gone() && !error.is_conflict() => {
-                    progress.error = Some((progress.error.take().map_or(1, |(tries, _)| tries + 1), error.to_string()));
+                    // A team can make its own rule unwritable, as by its size. That is no fault of the host's.
+                    let counts = error.is_forbidden() || !object.input.kind.is_namespaced();
+                    let tries = progress.error.take().map_or(0, |(tries, _)| tries) + u32::from(counts);
+                    progress.error = Some((tries, error.to_string()));
                     progress.not_before = now + RETRY;
                 }
                 // After a conflict, too, a newer version is on its way.

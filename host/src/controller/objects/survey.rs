@@ -25,6 +25,8 @@ pub struct Survey {
     totals: Totals,
     /// By a rule's name or a class's label. `None` within the grace.
     troubles: HashMap<String, Option<String>>,
+    /// Those that the rules of a class have too, by its label and the one namespace that they concern, if any.
+    inherited: HashMap<(String, Option<String>), Option<String>>,
 }
 
 /// About one object, whose present spec has been loaded.
@@ -62,12 +64,19 @@ impl Survey {
     pub fn new(context: &ControllerContext, objects: &RuleObjects, since: &mut HashMap<String, Instant>) -> Self {
         let (rule_set, health) = (context.rule_set(), context.health.subscribe().borrow().troubles.clone());
         since.retain(|key, _| health.contains_key(key));
-        let mut troubles = HashMap::new();
+        let (mut troubles, mut inherited) = (HashMap::new(), HashMap::new());
         for (key, trouble) in health {
+            // A confined host has a watch for each namespace, whose key ends in its name.
+            let namespace = key.rsplit_once(" in ").map(|(_, name)| name.to_owned());
             let has_lasted = since.entry(key).or_insert_with(Instant::now).elapsed() >= GRACE;
             for rule in trouble.rules {
-                let known: &mut Option<String> = troubles.entry(rule).or_default();
-                *known = known.take().or(has_lasted.then(|| trouble.message.clone()));
+                let places: [&mut Option<String>; 2] = [
+                    troubles.entry(rule.clone()).or_default(),
+                    inherited.entry((rule, namespace.clone())).or_default(),
+                ];
+                places
+                    .into_iter()
+                    .for_each(|known| *known = known.take().or(has_lasted.then(|| trouble.message.clone())));
             }
         }
         for failure in context.failures.all() {
@@ -75,7 +84,14 @@ impl Survey {
             *known = known.take().or(Some(failure.to_string()));
         }
         let is_current = rule_set.catalog.objects.revision == objects.revision();
-        Self { rule_set, is_current, counts: METRICS.counts(), totals: context.headcounts.totals(), troubles }
+        Self {
+            rule_set,
+            is_current,
+            counts: METRICS.counts(),
+            totals: context.headcounts.totals(),
+            troubles,
+            inherited,
+        }
     }
 
     /// `None` until the catalog has caught up with the object.
@@ -114,18 +130,20 @@ impl Survey {
 
     fn of_rule<'a>(&'a self, input: &'a ObjectInput, name: &str, fault: Option<String>) -> Facts<'a> {
         let loaded = self.rule_set.get(name);
-        let protected = loaded.map_or(Some(0), |loaded| self.totals.of(&loaded.rule));
-        let counts =
-            Counts { protected: protected.unwrap_or_default(), ..self.counts.get(name).copied().unwrap_or_default() };
-        let trouble = self.troubles.get(name).or(loaded.and_then(|loaded| self.troubles.get(loaded.rule.label())));
+        let protected = loaded.map_or(0, |loaded| self.totals.of(&loaded.rule));
+        let is_counted = loaded.is_none_or(|loaded| self.totals.is_current(&loaded.rule));
+        let counts = Counts { protected, ..self.counts.get(name).copied().unwrap_or_default() };
+        let of_class = |namespace| self.inherited.get(&(loaded?.rule.label().to_owned(), namespace));
+        let trouble =
+            self.troubles.get(name).or_else(|| of_class(None)).or_else(|| of_class(input.identity.namespace.clone()));
         let (subject, trouble) = (Subject::Rule(loaded), trouble.map(Option::as_deref));
-        Facts { survey: self, input, subject, fault, counts, is_counted: protected.is_some(), trouble }
+        Facts { survey: self, input, subject, fault, counts, is_counted, trouble }
     }
 
     fn of_class<'a>(&'a self, input: &'a ObjectInput, loaded: &'a LoadedClass, fault: Option<String>) -> Facts<'a> {
         let (label, mut counts, mut rules) = (Class::label(&input.identity.name), Counts::default(), 0);
         for rule in self.rule_set.all().filter(|rule| rule.label() == label) {
-            let protected = self.totals.of(rule).unwrap_or_default();
+            let protected = self.totals.of(rule);
             counts += Counts { protected, ..self.counts.get(&rule.name).copied().unwrap_or_default() };
             rules += 1;
         }

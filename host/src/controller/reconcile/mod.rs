@@ -65,11 +65,16 @@ impl Reconciler {
         let target = object.identity();
         let span = tracing::error_span!("cleanup", rule = loaded.rule.name, kind = object.kind(), object = %target, uid = target.uid);
         let (sender, triggers) = watch::channel(trigger);
+        let pace = loaded.rule.team.is_some().then(|| loaded.rule.pace.clone());
         let mut cleanup = Cleanup::new(self.clone(), kind, object, loaded, triggers);
         if !has_left_before {
             cleanup.watch_for_bypass(object);
         }
-        self.tasks.spawn(cleanup.run(first_reconcile).instrument(span));
+        let task = cleanup.run(first_reconcile).instrument(span);
+        match pace {
+            Some(pace) => self.tasks.spawn(pace.in_turns(Box::pin(task))),
+            None => self.tasks.spawn(task),
+        };
         sender
     }
 

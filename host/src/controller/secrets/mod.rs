@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::HostInfo;
 use super::context::ControllerContext;
 use super::in_flight::InFlight;
+use super::rule_set::RuleSet;
 use crate::task;
 use keeper::Keeper;
 use needs::SecretKey;
@@ -34,12 +35,14 @@ pub async fn run(context: Arc<ControllerContext>, adds: InFlight, info: HostInfo
     // The Secrets that are not as they should be, each with a task of its own.
     let (mut unsettled, mut tasks) = (HashMap::<SecretKey, watch::Sender<()>>::new(), Tasks(JoinSet::new()));
     let mut watchers = BTreeMap::new();
+    let mut last = Arc::<RuleSet>::default();
     let mut rule_sets = context.rule_sets.clone();
     rule_sets.mark_changed();
     loop {
         tokio::select! {
             Ok(()) = rule_sets.changed() => {
-                let wanted: Vec<_> = rule_sets.borrow_and_update().secret_claims.iter().flat_map(Coverage::of).collect();
+                let before = std::mem::replace(&mut last, rule_sets.borrow_and_update().clone());
+                let wanted: Vec<_> = last.secret_claims.iter().flat_map(Coverage::of).collect();
                 watchers.retain(|coverage, _| wanted.contains(coverage));
                 for coverage in wanted {
                     watchers.entry(coverage.clone()).or_insert_with(|| {
@@ -47,7 +50,9 @@ pub async fn run(context: Arc<ControllerContext>, adds: InFlight, info: HostInfo
                         AbortOnDropHandle::new(task::spawn("watch of Secrets", watcher.run(info.resync_interval)))
                     });
                 }
-                unsettled.values().for_each(|wake| wake.send_replace(()));
+                // One team's edits must not have every other Secret read again.
+                let concerned = unsettled.iter().filter(|((namespace, _), _)| !last.is_alike_in(namespace, &before));
+                concerned.for_each(|(_, wake)| wake.send_replace(()));
             }
             keys = context.secret_needs.changes() => {
                 for key in keys {

@@ -183,7 +183,7 @@ impl Dispatcher {
         self.stop_listing();
         self.objects.retain(|_, tracked| tracked.seen_in_list == self.lists);
         self.objects.shrink_to_fit();
-        self.headcount.end_list();
+        self.headcount.end_list(&self.rules);
         self.owners.set_whole_for(&self.rules);
     }
 

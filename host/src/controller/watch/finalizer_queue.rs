@@ -169,7 +169,10 @@ impl FinalizerQueue {
             pending.phase = Phase::Sending;
             let (context, kind, patch) = (self.context.clone(), self.kind.clone(), pending.patch.clone());
             let (adds, let_gos) = (self.adds.clone(), pending.let_gos.clone());
+            let team = patch.target.namespace.as_ref().filter(|_| self.is_for_a_team);
+            let teams_adds = team.and_then(|namespace| Some(context.rule_set().teams.get(namespace)?.adds.clone()));
             self.sending.spawn(crate::task::vital("finalizer patch", async move {
+                let _for_the_team = OptionFuture::from(teams_adds.as_ref().map(InFlight::enter)).await;
                 let _adding = adds.enter().await;
                 let is_current = context.rule_sets.borrow().revision == revision;
                 let send = async {

@@ -125,11 +125,7 @@ fn refinements(name: &str) -> Value {
         "Auth" => one_of(&["aws", "oauth2", "login"]),
         "ObjectStatus" => json!({
             "properties": {"conditions": {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}},
-            // Without a status, GitOps tools would take a new object for a healthy one.
-            "default": {"observedGeneration": -1, "conditions": [{
-                "type": "Ready", "status": "Unknown", "reason": "Pending", "lastTransitionTime": "1970-01-01T00:00:00Z",
-                "message": "no host with --cluster-rules has read it yet",
-            }]},
+            "default": ObjectStatus::unread(),
         }),
         _ => json!({}),
     }

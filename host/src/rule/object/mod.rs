@@ -87,7 +87,8 @@ pub struct Input {
     pub is_ours: bool,
     pub has_finalizer: bool,
     pub mode: Mode,
-    spec: Result<Value, Problem>,
+    /// As text, since most of the room goes to rules that never load.
+    spec: Result<String, Problem>,
 }
 
 impl RuleObject {
@@ -106,9 +107,12 @@ impl RuleObject {
             is_ours,
             has_finalizer,
             mode: Mode::deserialize(&spec["mode"]).unwrap_or_default(),
-            spec: size.map(|()| spec.clone()),
+            spec: size.map(|()| spec.to_string()),
         };
-        let status = Some(status).filter(|status| status.to_string().len() <= MAX_STATUS_BYTES);
+        let status = Some(status).filter(|status| {
+            status.to_string().len() <= MAX_STATUS_BYTES
+                && NamespaceRule::check_size(&status["inForce"]["spec"]).is_ok()
+        });
         (is_ours || has_finalizer).then(|| Self {
             input: Arc::new(input),
             resource_version: object.resource_version().to_owned(),
@@ -130,7 +134,9 @@ impl Input {
     }
 
     pub fn document(&self) -> Result<Document, Problem> {
-        self.spec.as_ref().map(|spec| self.document_with(spec)).map_err(Problem::clone)
+        let spec = self.spec.as_ref().map_err(Problem::clone)?.parse();
+        spec.map(|spec| self.document_with(&spec))
+            .map_err(|error: serde_json::Error| Problem::new("/spec", error.to_string()))
     }
 
     pub fn parsed(&self) -> Parsed {

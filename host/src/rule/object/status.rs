@@ -71,6 +71,19 @@ pub struct InForce {
 }
 
 impl ObjectStatus {
+    /// Without a status, GitOps tools would take an object for a healthy one.
+    pub fn unread() -> Self {
+        let ready = Condition {
+            r#type: "Ready".to_owned(),
+            status: "Unknown".to_owned(),
+            reason: "Pending".to_owned(),
+            message: "it waits for a host with --cluster-rules to read it".to_owned(),
+            observed_generation: 0,
+            last_transition_time: Timestamp::UNIX_EPOCH,
+        };
+        Self { observed_generation: -1, conditions: vec![ready], ..Self::default() }
+    }
+
     pub fn ready(&self) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == "Ready")
     }

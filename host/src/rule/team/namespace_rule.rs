@@ -24,11 +24,16 @@ pub struct NamespaceRule {
 
 impl NamespaceRule {
     pub const MAX_SPEC_BYTES: usize = 16 << 10;
+    /// Parsed, a value can take a hundred times the room of its text.
+    pub const MOST_VALUES: usize = 500;
     pub const MOST_ENTRIES: usize = 8;
 
     pub fn check_size(spec: &Value) -> Result<(), Problem> {
-        if spec.to_string().len() > Self::MAX_SPEC_BYTES {
-            return Err(Problem::new("/spec", format!("is over the limit of {} KiB", Self::MAX_SPEC_BYTES >> 10)));
+        if spec.to_string().len() > Self::MAX_SPEC_BYTES || values(spec) > Self::MOST_VALUES {
+            return Err(Problem::new(
+                "/spec",
+                format!("is over the limit of {} KiB or {} values", Self::MAX_SPEC_BYTES >> 10, Self::MOST_VALUES),
+            ));
         }
         Ok(())
     }
@@ -89,6 +94,14 @@ impl NamespaceRule {
             Ok(entry)
         };
         entries.iter().enumerate().map(confine).collect()
+    }
+}
+
+fn values(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(values).sum::<usize>(),
+        Value::Object(fields) => 1 + fields.values().map(values).sum::<usize>(),
+        _ => 1,
     }
 }
 

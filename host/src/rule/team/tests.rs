@@ -83,8 +83,10 @@ fn a_team_writes_no_grant_plugin_finalizer_or_namespace() {
     let entry = json!({"apiVersion": "v1", "kind": "Service", "namespaces": ["team-b"]});
     assert!(rule("team-a", "web", &json!({"match": [entry]})).unwrap_err().contains("namespaces: unknown field"));
     assert_eq!(rule("shop", "web", &json!({})).unwrap_err(), "spec.class: class dns is not for namespace shop");
-    let large = json!({"config": {"a": "a".repeat(16 << 10)}});
-    assert_eq!(rule("team-a", "web", &large).unwrap_err(), "spec: is over the limit of 16 KiB");
+    for large in [json!("a".repeat(16 << 10)), json!(vec![json!({"a": 0}); 250])] {
+        let refusal = rule("team-a", "web", &json!({"config": large})).unwrap_err();
+        assert_eq!(refusal, "spec: is over the limit of 16 KiB or 500 values");
+    }
 }
 
 #[test]

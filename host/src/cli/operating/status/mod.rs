@@ -142,10 +142,13 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     let is_shown = |rule: &Rule| options.namespace.is_some() || !rule.is_of_a_team();
     let own_problems =
         team_problems.iter().filter(|_| options.namespace.is_some()).map(|(rule, why)| format!("rule {rule}: {why}"));
-    let own_problems = own_problems.chain(teams::unread(&installation)).collect();
-    let problems =
-        [problems::all(&installation).await, unprotected.values().cloned().collect(), own_problems, gaps.unlisted]
-            .concat();
+    let own_problems = own_problems.chain(teams::unread(&installation).await).collect();
+    let (mut lacking, mut of_teams): (Vec<_>, Vec<_>) =
+        unprotected.iter().partition(|(rule, _)| options.namespace.is_some() || names::of_team(rule).is_none());
+    of_teams.truncate(teams::MOST_ROWS_OF_A_TEAM);
+    lacking.extend(of_teams);
+    let lacking = lacking.into_iter().map(|(_, problem)| problem.clone()).collect();
+    let problems = [problems::all(&installation).await, lacking, own_problems, gaps.unlisted].concat();
     let needs_a_person = !problems.is_empty() || !orphans.is_empty() || held.iter().any(|held| held.needs_a_person);
     let braked = ledger.brakes.iter().find(|(_, brake)| brake.tripped.is_some());
     let worst = held.iter().find(|held| held.needs_a_person).or(held.first());

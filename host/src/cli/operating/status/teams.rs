@@ -9,12 +9,12 @@ use super::problems;
 use crate::cli::operating::entry::Held;
 use crate::cli::operating::installation::Installation;
 use crate::cli::output::table;
-use crate::rule::{RuleObject, names};
+use crate::rule::{RuleKind, RuleObject, names};
 use crate::text;
 
 const MOST_TEAMS: usize = 10;
 const MOST_ROWS: usize = 20;
-const MOST_ROWS_OF_A_TEAM: usize = 3;
+pub const MOST_ROWS_OF_A_TEAM: usize = 3;
 /// The host is allowed this long to read a new rule.
 const YOUTH: SignedDuration = SignedDuration::from_secs(10);
 
@@ -72,14 +72,21 @@ pub fn problems(installation: &Installation) -> BTreeMap<String, String> {
     objects(installation).filter_map(problem).collect()
 }
 
-pub fn unread(installation: &Installation) -> Option<String> {
-    let count = objects(installation).filter(|object| object.input.has_finalizer).count();
-    (count > 0 && !installation.ledger.host_reads_cluster_rules()).then(|| {
-        format!(
-            "the host runs without --cluster-rules, so it cannot let {} go; `epilogue release --all` can",
-            text::count(count, "NamespaceRule")
-        )
-    })
+/// The rule objects that have our finalizer, and that the host no longer reads.
+pub async fn unread(installation: &Installation) -> Option<String> {
+    let (reads, confined) =
+        (installation.ledger.host_reads_cluster_rules(), installation.ledger.site(&installation.instance).namespaces);
+    let kinds = if reads { &[][..] } else { &[RuleKind::Rule, RuleKind::RuleClass] };
+    let shared = installation.rule_objects(kinds, None).await.unwrap_or_default();
+    let is_read = |namespace: &String| reads && (confined.is_empty() || confined.contains(namespace));
+    let mut unread = (objects(installation).chain(shared.iter().map(|object| &**object)).map(|object| &object.input))
+        .filter(|object| object.has_finalizer && !object.identity.namespace.as_ref().is_some_and(is_read));
+    let (example, others) = (unread.next()?.source(), unread.count());
+    Some(format!(
+        "{}, such as {example}, cannot be deleted, because the host's --cluster-rules or --namespace leaves them out; \
+         `epilogue release KIND/NAME` frees one",
+        text::count(others + 1, "rule object")
+    ))
 }
 
 impl Report {
