@@ -37,7 +37,7 @@ impl ControlPlane {
             "kube-controller-manager",
             &[
                 ("kubeconfig", &plane.kubeconfig().display().to_string()),
-                ("controllers", "namespace,garbagecollector,pvc-protection"),
+                ("controllers", "namespace,garbagecollector,pvc-protection,clusterrole-aggregation"),
                 ("leader-elect", "false"),
                 ("secure-port", "0"),
                 ("kube-api-qps", "500"),
