@@ -13,6 +13,8 @@ use crate::sandbox::Plugin;
 pub struct Classes {
     pub site: Site,
     pub by_name: BTreeMap<String, LoadedClass>,
+    /// The names of those that are written, and have never loaded.
+    pub refused: BTreeSet<String>,
     /// The finalizers in the teams' domain that administrators' rules use.
     pub taken: BTreeSet<String>,
 }
@@ -34,7 +36,7 @@ impl Classes {
                 && (ours.plugin_digest(), &ours.fault, ours.is_closed)
                     == (theirs.plugin_digest(), &theirs.fault, theirs.is_closed)
         };
-        self.taken == other.taken
+        (&self.taken, &self.refused) == (&other.taken, &other.refused)
             && self.by_name.len() == other.by_name.len()
             && self.by_name.values().zip(other.by_name.values()).all(is_like)
     }

@@ -219,7 +219,9 @@ impl Loader {
     ) -> Arc<Classes> {
         let finalizers = rules.values().flat_map(|loaded| loaded.rule.finalizers());
         let taken = finalizers.filter(|name| self.site.instance.team_rule(name, "").is_some()).map(str::to_owned);
-        let mut classes = Classes { site: self.site.clone(), taken: taken.collect(), by_name: BTreeMap::new() };
+        let refused = in_doubt.rules.keys().filter(|name| !self.classes.contains_key(*name)).cloned().collect();
+        let mut classes =
+            Classes { site: self.site.clone(), refused, taken: taken.collect(), by_name: BTreeMap::new() };
         for (name, class) in &self.classes {
             let (source, plugin) = (&class.widest.origin.file, self.plugins.get(&class.widest.plugin));
             let loaded =

@@ -49,6 +49,12 @@ async fn a_team_tests_its_rule_from_files() {
     teams.as_team("check DIR").await.says(1, &["web.json:1: spec.class: there is no RuleClass"]);
     rbac().await.says(1, &["its permissions follow from RuleClass"]);
 
+    teams.write("class.json", teams.document(CLASS, &teams.a, teams.class_spec(json!({"limit": {}}))).to_string());
+    teams
+        .as_team("check DIR")
+        .await
+        .says(1, &["class.json:1: spec.limit", &format!("class {} does not load", teams.a)]);
+
     // As `kubectl get -o json` prints it.
     teams.write("class.json", teams.api.get(&teams.class(json!({})).await).await.unwrap().to_string());
     let name = format!("{}/web", teams.a);

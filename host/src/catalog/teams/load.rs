@@ -142,6 +142,9 @@ impl<'a> Load<'a> {
     fn take_place(&mut self, name: &str) -> Result<&'a LoadedClass, String> {
         let classes = self.classes;
         let class = classes.by_name.get(name).ok_or_else(|| {
+            if classes.refused.contains(name) {
+                return format!("class {name} does not load");
+            }
             let usable = classes.all().filter(|class| class.admits(self.namespace));
             format!(
                 "there is no RuleClass {name:?}{}",
