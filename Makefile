@@ -13,6 +13,11 @@ WITH_BACKENDS := tests/backends/with-backends
 # Guests get a target folder of their own, because another toolchain may build them.
 WASM_FLAGS := --locked --target wasm32-unknown-unknown --target-dir "$(TARGET)/wasm"
 
+# What the copies in host/prebuilt are built from.
+PLUGIN_FOLDERS := $(addprefix plugins/,sdk $(PLUGINS))
+PLUGIN_SOURCES = $(sort $(shell find $(PLUGIN_FOLDERS) -name '[!.]*.rs' -o -name Cargo.toml))
+SOURCES_CHECKSUM = cat $(PLUGIN_SOURCES) | cksum
+
 # $(call guests,PACKAGES,FOLDER) builds each package as FOLDER/PACKAGE.wasm.
 define guests
 	$(WASM_CARGO) build $(WASM_FLAGS) --profile plugin $(addprefix -p ,$(1))
@@ -20,7 +25,7 @@ define guests
 	@$(foreach name,$(1),cp "$(TARGET)/wasm/wasm32-unknown-unknown/plugin/$(subst -,_,$(name)).wasm" "$(2)/$(name).wasm" &&) true
 endef
 
-.PHONY: help demo demo-preview dev test test-backends test-flink test-scale chaos bench lint dist build plugins test-guests
+.PHONY: help demo demo-preview dev test test-backends test-flink test-scale chaos bench lint dist build plugins prebuilt test-guests
 .NOTPARALLEL:
 
 # Most tests spend their time waiting for a timer.
@@ -58,7 +63,8 @@ bench: plugins test-guests ## Measure against the peers; BENCH=--help lists the 
 	$(CARGO) build --locked --profile peers -p epilogue-peers -p epilogue-bench
 	@$(WITH_BACKENDS) tests/bench/with-peers $(WITH_CONTROL_PLANE) "$(TARGET)/peers/bench" $(BENCH)
 
-lint: ## Run rustfmt and clippy
+lint: ## Run rustfmt and clippy, and check that host/prebuilt is up to date
+	@test "$$($(SOURCES_CHECKSUM))" = "$$(cat host/prebuilt/sources.cksum)" || { echo "A bundled plugin or the Rust SDK has changed. Run: make prebuilt" >&2; exit 1; }
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(WASM_CARGO) clippy $(WASM_FLAGS) $(addprefix -p ,$(PLUGINS) $(TEST_GUESTS)) -- -D warnings
@@ -79,6 +85,14 @@ include deploy/targets.mk
 plugins: ## Build the bundled plugins in target/plugins
 	$(call guests,$(PLUGINS),$(TARGET)/plugins)
 	@! find "$(TARGET)/plugins" -name '*.wasm' -size +499999c | sed 's/$$/ is over 500 KB, and would leave its rules little room in a ConfigMap/' | grep .
+
+# Panic messages would name the builder's own folders. Other flags mean another build, so it has a folder of its own.
+prebuilt: ## Rebuild the copies of the bundled plugins that go into the binary
+	$(WASM_CARGO) fetch --locked
+	RUSTFLAGS="$$(printf ' --remap-path-prefix=%s=crates' "$${CARGO_HOME:-$$HOME/.cargo}"/registry/src/*)" $(MAKE) plugins TARGET="$(TARGET)/prebuilt"
+	rm -f host/prebuilt/*.wasm
+	install -m 644 "$(TARGET)"/prebuilt/plugins/*.wasm host/prebuilt/
+	@$(SOURCES_CHECKSUM) >host/prebuilt/sources.cksum
 
 test-guests:
 	$(call guests,$(TEST_GUESTS),$(TARGET)/test-guests)

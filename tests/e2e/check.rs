@@ -186,17 +186,14 @@ fn a_plugin_describes_itself_as_a_module_and_as_a_component() {
 #[test]
 fn the_release_layout_finds_its_plugins_wherever_it_is() {
     let rules = directory(&[("a.yaml", format!("{HEAD}  plugin: pvc-in-use\n{LIST_PODS}").as_bytes())]);
-    // Beside the build, so that the binary can be linked and need not be copied.
-    let root = TempDir::new_in(Build::host().parent().unwrap()).unwrap();
-    let (binary, link, plugins) =
-        (root.path().join("bin/epilogue"), rules.path().join("link"), root.path().join("share/epilogue/plugins"));
-    fs::create_dir(root.path().join("bin")).unwrap();
-    fs::hard_link(Build::host(), &binary).unwrap();
+    let (root, binary) = Build::installed();
+    let (link, plugins) = (rules.path().join("link"), root.path().join("share/epilogue/plugins"));
     std::os::unix::fs::symlink(&binary, &link).unwrap();
     let check = || run(Command::new(&link).env_clear().arg("check").arg(rules.path()));
-    assert!(check().2.contains("this installation has no bundled plugins; see --bundled-dir"));
+    assert!(check().0, "the copy in the binary serves while there is no folder");
 
     fs::create_dir_all(&plugins).unwrap();
+    assert!(check().2.contains("no bundled plugin has that name"));
     fs::write(plugins.join("pvc-in-use.wasm"), Build::guest("pvc-in-use")).unwrap();
     assert!(check().0);
 }

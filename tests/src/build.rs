@@ -2,11 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
+use tempfile::TempDir;
+
 pub struct Build;
 
 impl Build {
     pub fn host() -> PathBuf {
         built(profile_dir().join("epilogue"))
+    }
+
+    /// The binary with nothing beside it, as `cargo install` leaves it: `bin/epilogue` in the folder.
+    pub fn installed() -> (TempDir, PathBuf) {
+        // Beside the build, so that the binary can be linked and need not be copied.
+        let root = TempDir::new_in(profile_dir()).unwrap();
+        let binary = root.path().join("bin/epilogue");
+        std::fs::create_dir(root.path().join("bin")).unwrap();
+        std::fs::hard_link(Self::host(), &binary).unwrap();
+        (root, binary)
     }
 
     pub fn bundled_dir() -> PathBuf {

@@ -1,6 +1,7 @@
 //! From a directory and the cluster's rule objects to an immutable snapshot of rules that are ready to run.
 
 mod binding;
+mod bundle;
 mod classes;
 mod cleaner;
 mod definitions;

@@ -9,6 +9,7 @@ use futures::future::{join_all, ready};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
+use super::bundle::Bundle;
 use super::listing::{Content, MAX_PLUGIN_BYTES, PluginFiles};
 use super::slot::{Slot, Source};
 use crate::document::Diagnostic;
@@ -39,14 +40,14 @@ pub enum Unavailable {
 
 pub struct Plugins {
     sandbox: Arc<Sandbox>,
-    bundled_dir: Option<PathBuf>,
+    bundle: Bundle,
     puller: Puller,
     by_name: BTreeMap<String, Slot>,
 }
 
 impl Plugins {
     pub fn new(sandbox: Arc<Sandbox>, bundled_dir: Option<PathBuf>, puller: Puller) -> Self {
-        Self { sandbox, bundled_dir, puller, by_name: BTreeMap::new() }
+        Self { sandbox, bundle: bundled_dir.map_or(Bundle::BuiltIn, Bundle::Folder), puller, by_name: BTreeMap::new() }
     }
 
     /// Loads every plugin among the files, and the others among `wanted`. Returns the faults.
@@ -102,8 +103,7 @@ impl Plugins {
     }
 
     pub fn bundled(&self) -> Vec<String> {
-        let entries = self.bundled_dir.iter().flat_map(std::fs::read_dir).flatten().flatten();
-        entries.filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".wasm")?.to_owned())).collect()
+        self.bundle.names()
     }
 
     fn sources(&self, files: &PluginFiles, wanted: BTreeSet<&str>) -> BTreeMap<String, Source> {
@@ -117,10 +117,10 @@ impl Plugins {
                 sources.insert(name.to_owned(), self.registry_source(name, reference.digest()));
                 continue;
             }
-            let bundled = self.bundled_dir.as_ref().map(|directory| directory.join(format!("{name}.wasm")));
-            if let Some(path) = bundled.filter(|path| !sources.contains_key(name) && path.exists()) {
-                sources
-                    .insert(name.to_owned(), self.file_source(&path.to_string_lossy(), &Content::read_plugin(&path)));
+            if !sources.contains_key(name)
+                && let Some((origin, content)) = self.bundle.read(name)
+            {
+                sources.insert(name.to_owned(), self.file_source(&origin, &content));
             }
         }
         sources
@@ -157,9 +157,6 @@ impl Plugins {
     }
 
     fn not_bundled(&self, name: &str) -> String {
-        if self.bundled_dir.is_none() {
-            return "this installation has no bundled plugins; see --bundled-dir".to_owned();
-        }
         let bundled = self.bundled();
         let hint = text::nearest_hint(name, self.by_name.keys().chain(&bundled).map(String::as_str));
         format!("no bundled plugin has that name{hint}")

@@ -1,6 +1,7 @@
 //! Cleanups against real servers. `make test-backends` installs those, and runs these tests.
 
 mod aws;
+mod binary_alone;
 mod for_each;
 mod inventories;
 mod logins;

@@ -2,6 +2,7 @@
 
 pub mod admin;
 mod admission;
+mod binary_alone;
 mod chart;
 mod examples;
 mod lifecycle;
