@@ -6,6 +6,7 @@ mod new;
 mod probe;
 mod project;
 mod tutorial;
+mod update;
 
 use project::Project;
 

@@ -1,6 +1,7 @@
 //! `epilogue new`
 
 mod files;
+mod update;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -19,8 +20,12 @@ const RESERVED: [&str; 2] = ["epilogue-sdk", "null"];
 #[derive(Args)]
 pub struct Options {
     /// A new or empty folder, whose name becomes that of the plugin and its rule
-    #[arg(value_name = "NAME")]
-    folder: PathBuf,
+    #[arg(value_name = "NAME", required_unless_present = "update")]
+    folder: Option<PathBuf>,
+
+    /// Refresh sdk/ and wit/ in the project NAME, or in this folder, and touch nothing else
+    #[arg(long, conflicts_with = "lang")]
+    update: bool,
 
     /// The plugin's language
     #[arg(long, value_enum, ignore_case = true, default_value_t = Language::Rust)]
@@ -38,7 +43,11 @@ enum Language {
     Go,
 }
 
-pub fn execute(Options { folder, lang }: &Options) -> Result<ExitCode> {
+pub fn execute(Options { folder, update, lang }: &Options) -> Result<ExitCode> {
+    let folder = folder.as_deref().unwrap_or(Path::new("."));
+    if *update {
+        return update::execute(folder);
+    }
     let name = name_of(folder)?;
     match fs::read_dir(folder).map(|mut entries| entries.next()) {
         Ok(Some(_)) => bail!("{} is not empty; give a new or empty folder", folder.display()),
@@ -55,7 +64,7 @@ pub fn execute(Options { folder, lang }: &Options) -> Result<ExitCode> {
         }
     }
     // `cd` would take a leading dash for a flag.
-    let place = if folder.to_string_lossy().starts_with('-') { Path::new(".").join(folder) } else { folder.clone() };
+    let place = if folder.to_string_lossy().starts_with('-') { Path::new(".").join(folder) } else { folder.into() };
     let place = text::shell_word(&place.to_string_lossy());
     let source = files::source(*lang);
     _ = writeln!(io::stdout(), "Created {name}. Its cleanup is in {source}. Next:\n\n  cd {place}\n  make test");
