@@ -20,9 +20,9 @@ pub struct Bundled {
     #[arg(long, value_name = "DIR", env = "EPILOGUE_CACHE_DIR")]
     cache_dir: Option<PathBuf>,
 
-    /// A registry to pull from without TLS, as is done on loopback; may be repeated
+    /// A registry to reach without TLS, as is done on loopback; may be repeated
     #[arg(long, value_name = "HOST:PORT")]
-    plain_http_registry: Vec<String>,
+    pub plain_http_registry: Vec<String>,
 }
 
 impl Bundled {

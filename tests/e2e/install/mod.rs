@@ -9,6 +9,7 @@ mod lifecycle;
 mod monitoring;
 mod oci;
 mod pod;
+mod push;
 mod rbac;
 mod registry;
 mod teams;

@@ -65,7 +65,7 @@ impl Registry {
         }
     }
 
-    /// Pushes as docs/install.md says, under the tag 1, and returns the digest.
+    /// Pushes with oras, under the tag 1, and returns the digest.
     pub async fn push(&self, repository: &str, layer: &[u8], media_type: &str) -> String {
         fs::write(self.folder.path().join("plugin.wasm"), layer).unwrap();
         fs::write(self.folder.path().join("config.json"), r#"{"architecture": "wasm", "os": "wasip2"}"#).unwrap();

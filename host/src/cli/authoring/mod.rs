@@ -2,6 +2,7 @@
 
 mod check;
 mod new;
+mod push;
 mod schema;
 mod test;
 mod try_out;
@@ -32,6 +33,8 @@ pub enum Command {
     Test(test::Options),
     /// Run a plugin on a live object, and show its writes instead of sending them
     Try(try_out::Options),
+    /// Upload a plugin to a registry, and print the address that pins it
+    Push(push::Options),
     /// Print the JSON Schema of a rule, for editors
     Schema(schema::Options),
     /// How the host compiles a plugin in a process of its own
@@ -45,6 +48,7 @@ pub async fn execute(command: Command) -> Result<ExitCode> {
         Command::New(options) => new::execute(&options),
         Command::Test(options) => test::execute(options).await,
         Command::Try(options) => try_out::execute(options).await,
+        Command::Push(options) => push::execute(options).await,
         Command::Schema(options) => schema::execute(options).await,
         Command::Compile { bytes } => Ok(compiler::serve(bytes)),
     }
