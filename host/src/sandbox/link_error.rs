@@ -2,7 +2,11 @@
 
 use anyhow::{Error, Result, anyhow, bail};
 use wasmtime::component::Component;
+use wasmtime::component::types::ComponentItem;
 
+use super::contract::Contract;
+
+const NAMESPACE: &str = "epilogue:";
 const PACKAGE: &str = "epilogue:plugin";
 pub const GUEST: &str = "epilogue:plugin/guest";
 pub const GUEST_INTERFACE: &str = "epilogue:plugin/guest@0.1.0";
@@ -32,6 +36,25 @@ pub fn check_version(item: &str) -> Result<()> {
     Ok(())
 }
 
+/// Refuses what a later contract has added. Each import is an interface, and a function or a resource in it.
+pub fn check_imports<'a>(imports: impl Iterator<Item = (&'a str, &'a str)>) -> Result<()> {
+    let contract = Contract::parse()?;
+    let is_missing = |(interface, item): &(&str, &str)| {
+        let name = interface.split('@').next().unwrap_or_default();
+        name.starts_with(NAMESPACE) && !contract.has(name, item.trim_start_matches("[resource-drop]"))
+    };
+    let missing: Vec<_> =
+        imports.filter(is_missing).map(|(interface, item)| format!("`{item}` from {interface}")).collect();
+    if !missing.is_empty() {
+        bail!(
+            "needs a newer host: it imports {}, which this host ({}) does not have; upgrade the host, or {FIX}",
+            missing.join(" and "),
+            env!("CARGO_PKG_VERSION")
+        );
+    }
+    Ok(())
+}
+
 /// Words a failure to link.
 pub fn explain(component: &Component, cause: wasmtime::Error) -> Error {
     let (engine, outline) = (component.engine(), component.component_type());
@@ -42,6 +65,16 @@ pub fn explain(component: &Component, cause: wasmtime::Error) -> Error {
     }
     if !exports.iter().any(|name| name.starts_with(GUEST)) {
         return no_guest();
+    }
+    let mut items = Vec::new();
+    for (interface, import) in outline.imports(engine) {
+        let ComponentItem::ComponentInstance(instance) = import.ty else { continue };
+        // Plain types need nothing from the host.
+        let needed = instance.exports(engine).filter(|(_, item)| !matches!(item.ty, ComponentItem::Type(_)));
+        items.extend(needed.map(|(name, _)| (interface, name.to_owned())));
+    }
+    if let Err(error) = check_imports(items.iter().map(|(interface, item)| (*interface, item.as_str()))) {
+        return error;
     }
     let cause = format!("{cause:#}");
     let is_foreign = |name: &str| {

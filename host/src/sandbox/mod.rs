@@ -5,6 +5,7 @@ mod clock;
 mod compile;
 mod config;
 mod config_schema;
+mod contract;
 mod description;
 mod engines;
 mod imports;

@@ -2,20 +2,24 @@
 
 use epilogue_tests::{Build, Host, repository_file};
 use serde_json::Value;
-use wit_component::StringEncoding;
-use wit_parser::{ManglingAndAbi, Resolve};
+use wit_component::{ComponentEncoder, StringEncoding};
+use wit_parser::{LiftLowerAbi, ManglingAndAbi, Resolve};
 
 use super::{case, replaced, test};
 use crate::check::{HEAD, directory, faults, run};
 
 /// A guest that imports and exports everything in an edited copy of the contract.
 fn guest_of_other_wit(from: &str, to: &str) -> Vec<u8> {
+    mangled_guest_of_other_wit(from, to, ManglingAndAbi::Standard32)
+}
+
+fn mangled_guest_of_other_wit(from: &str, to: &str, mangling: ManglingAndAbi) -> Vec<u8> {
     let wit = repository_file("wit/plugin.wit");
     assert!(wit.contains(from));
     let mut resolve = Resolve::default();
     let package = resolve.push_str("plugin.wit", &wit.replace(from, to)).unwrap();
     let world = resolve.select_world(&[package], None).unwrap();
-    let mut module = wit_component::dummy_module(&resolve, world, ManglingAndAbi::Standard32);
+    let mut module = wit_component::dummy_module(&resolve, world, mangling);
     wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8).unwrap();
     module
 }
@@ -32,6 +36,38 @@ fn a_guest_built_against_other_wit_is_refused_with_the_item_and_the_fix() {
         let printed = faults(&[("other.wasm", &guest_of_other_wit(from, to))]);
         assert!(printed.starts_with("error: other.wasm: ") && printed.contains(item), "{to}: {printed}");
         assert!(printed.contains("build it against the world `plugin` of epilogue:plugin@0.1.0"), "{printed}");
+    }
+}
+
+#[test]
+fn a_plugin_that_needs_a_newer_host_is_told_each_missing_import() {
+    let (rule, world) = ("    rule: func() -> string;", "world plugin {");
+    for (from, to, missing) in [
+        (
+            rule,
+            format!("{rule} mood: func(); weather: func();"),
+            "`mood` from epilogue:plugin/attempt@0.1.0 and `weather` from epilogue:plugin/attempt@0.1.0",
+        ),
+        (
+            "resource connection {",
+            "resource connection { peek: func();".to_owned(),
+            "`[method]connection.peek` from epilogue:plugin/tcp@0.1.0",
+        ),
+        (
+            world,
+            format!("interface mail {{ send: func(); }}\n{world} import mail;"),
+            "`send` from epilogue:plugin/mail@0.1.0",
+        ),
+    ] {
+        let module = mangled_guest_of_other_wit(from, &to, ManglingAndAbi::Legacy(LiftLowerAbi::Sync));
+        let component = ComponentEncoder::default().module(&module).unwrap().encode().unwrap();
+        let without_its_world = replaced(module.clone(), b"component-type", b"something-else");
+        // As Rust, Python or JavaScript, and Go build it.
+        for wasm in [module, component, without_its_world] {
+            let printed = faults(&[("new.wasm", &wasm)]);
+            let told = format!("error: new.wasm: needs a newer host: it imports {missing}, which this host (");
+            assert!(printed.starts_with(&told) && printed.contains("upgrade the host"), "{printed}");
+        }
     }
 }
 

@@ -7,9 +7,8 @@ use wasi_preview1_component_adapter_provider::{
 use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding};
 
+use crate::sandbox::contract::Contract;
 use crate::sandbox::link_error::{self, INVENTORY, link_error};
-
-const WIT: &str = include_str!("../../../../wit/plugin.wit");
 
 const WITH_INVENTORY: &str = "epilogue:inventory/plugin-with-inventory@0.1.0";
 
@@ -28,8 +27,8 @@ pub fn component(module: &[u8]) -> Result<Vec<u8>> {
     let mut module = module.to_vec();
     // Go's linker cannot add the section that says which world a module was built for.
     if !outline.names_its_world {
-        let mut resolve = wit_parser::Resolve::default();
-        let package = resolve.push_str("plugin.wit", WIT)?;
+        link_error::check_imports(outline.imports.iter().copied())?;
+        let Contract { resolve, package } = Contract::parse()?;
         let has_inventory = outline.exports.iter().any(|name| name.starts_with(INVENTORY));
         let world = resolve.select_world(&[package], has_inventory.then_some(WITH_INVENTORY))?;
         wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
