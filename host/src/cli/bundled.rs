@@ -9,10 +9,11 @@ use clap::Args;
 use crate::catalog::Loader;
 use crate::oci::Puller;
 use crate::sandbox::Sandbox;
+use crate::sandbox::compiler::Effort;
 
 #[derive(Args)]
 pub struct Bundled {
-    /// Where the bundled plugins are [default: ../share/epilogue/plugins, from the binary's folder]
+    /// Where the bundled plugins are [default: ../share/epilogue/plugins, from the binary's folder; else the copies in the binary]
     #[arg(long, value_name = "DIR", env = "EPILOGUE_BUNDLED_DIR")]
     bundled_dir: Option<PathBuf>,
 
@@ -33,10 +34,24 @@ impl Bundled {
     }
 
     pub fn sandbox(&self) -> Result<Arc<Sandbox>> {
-        Sandbox::new(self.cache_dir().as_deref()).map(Arc::new)
+        self.sandbox_with(Effort::Full)
     }
 
+    /// For a command, which someone waits for.
     pub fn loader(&self) -> Result<Loader> {
+        self.loader_with(Effort::Full)
+    }
+
+    /// For the controller, which has other work to do while a plugin compiles.
+    pub fn gentle_loader(&self) -> Result<Loader> {
+        self.loader_with(Effort::Gentle)
+    }
+
+    fn sandbox_with(&self, effort: Effort) -> Result<Arc<Sandbox>> {
+        Sandbox::new(self.cache_dir().as_deref(), effort).map(Arc::new)
+    }
+
+    fn loader_with(&self, effort: Effort) -> Result<Loader> {
         if let Some(directory) = &self.bundled_dir {
             ensure!(directory.is_dir(), "--bundled-dir {} is not a directory", directory.display());
         }
@@ -45,6 +60,6 @@ impl Bundled {
             Some(binary.parent()?.parent()?.join("share/epilogue/plugins")).filter(|directory| directory.is_dir())
         };
         let puller = Puller::new(self.cache_dir().as_deref(), self.plain_http_registry.clone());
-        Ok(Loader::new(self.sandbox()?, self.bundled_dir.clone().or_else(beside_binary), puller))
+        Ok(Loader::new(self.sandbox_with(effort)?, self.bundled_dir.clone().or_else(beside_binary), puller))
     }
 }

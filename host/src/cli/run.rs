@@ -91,7 +91,7 @@ pub async fn execute(mut options: Options) -> Result<ExitCode> {
             drain_timeout: options.drain_timeout,
             audit_log: options.audit.start()?,
         };
-        Ok(Setup { cluster, loader: options.bundled.loader()?.for_site(site.clone()), site, settings })
+        Ok(Setup { cluster, loader: options.bundled.gentle_loader()?.for_site(site.clone()), site, settings })
     })
     .await?;
     Ok(ExitCode::SUCCESS)

@@ -26,7 +26,8 @@ pub fn main() -> Result<ExitCode> {
     let mut arguments = std::env::args().skip(1);
     let file = arguments.next().context("name a guest's file")?;
     if file == compiler::COMMAND {
-        return Ok(compiler::serve(arguments.next().unwrap_or_default().parse()?));
+        let bytes = arguments.next().unwrap_or_default().parse()?;
+        return Ok(compiler::serve(&compiler::Job { bytes, ..compiler::Job::default() }));
     }
     let wasm = std::fs::read(file)?;
     // A custom section of 2 MiB, since a large file stays out of the pool.
@@ -40,7 +41,7 @@ pub fn main() -> Result<ExitCode> {
 }
 
 async fn in_sandbox(wasm: &[u8]) -> Result<f64> {
-    let plugin = Arc::new(Sandbox::new(None)?).load(wasm.into(), String::new()).await?;
+    let plugin = Arc::new(Sandbox::new(None, compiler::Effort::Gentle)?).load(wasm.into(), String::new()).await?;
     let object =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "a", "name": "b", "uid": "c"}});
     let (object, cpu_share) = (Arc::new(Object::new(object)), CpuShare::default());

@@ -48,6 +48,8 @@ pub struct InstanceSlot<'a> {
 pub fn config() -> Config {
     let mut config = Config::new();
     config.epoch_interruption(true).max_wasm_stack(limits::STACK_BYTES);
+    // Only the compiler's process turns this on, so that no pool of threads stays in the host.
+    config.parallel_compilation(false);
     config
 }
 

@@ -36,7 +36,7 @@ pub use plugin::Exports;
 pub use plugin::Plugin;
 
 use compile::cache::Cache;
-use compiler::Compiler;
+use compiler::{Compiler, Effort};
 use engines::Engines;
 
 mod bindings {
@@ -62,10 +62,10 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub fn new(cache_dir: Option<&Path>) -> Result<Self> {
+    pub fn new(cache_dir: Option<&Path>, effort: Effort) -> Result<Self> {
         let engines = Arc::new(Engines::new()?);
         let cache = cache_dir.map(|directory| Cache::new(directory, engines.plain()));
-        Ok(Self { engines, compiler: Compiler::new(), cache })
+        Ok(Self { engines, compiler: Compiler::new(effort, cache_dir), cache })
     }
 
     /// Compiles a plugin, and runs it once so that a mismatch shows now and not at a deletion.

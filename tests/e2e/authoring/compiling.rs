@@ -24,7 +24,7 @@ fn section(id: u8, content: &[u8]) -> Vec<u8> {
 }
 
 /// A component with five million calls in it, which no test waits for.
-fn endless() -> Vec<u8> {
+pub fn endless() -> Vec<u8> {
     const FUNCTIONS: usize = 10_000;
     let body = sized(&[vec![0], [0x10, 0].repeat(500), vec![0x0b]].concat());
     let module = [
@@ -37,7 +37,7 @@ fn endless() -> Vec<u8> {
 }
 
 /// A working plugin that counts as large, and that no cache has seen.
-fn padded() -> Vec<u8> {
+pub fn padded() -> Vec<u8> {
     let padding = [sized(fastrand::u64(..).to_string().as_bytes()), vec![0; 2 << 20]].concat();
     [Build::guest("preview1"), section(0, &padding)].concat()
 }
@@ -141,7 +141,7 @@ fn check(cache: &Path, guest: &str) {
     assert!(passed && stdout.starts_with(&format!("Name:         {guest}\n")), "{stdout}{stderr}");
 }
 
-fn entries(folder: &Path) -> Vec<PathBuf> {
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 

@@ -5,6 +5,7 @@ mod compatibility;
 mod compiling;
 mod errors;
 mod try_out;
+mod waiting;
 
 use epilogue_tests::{Build, Host, repository_path};
 

@@ -39,7 +39,7 @@ pub enum Command {
     Schema(schema::Options),
     /// How the host compiles a plugin in a process of its own
     #[command(name = compiler::COMMAND, hide = true)]
-    Compile { bytes: u64 },
+    Compile(compiler::Job),
 }
 
 pub async fn execute(command: Command) -> Result<ExitCode> {
@@ -50,7 +50,7 @@ pub async fn execute(command: Command) -> Result<ExitCode> {
         Command::Try(options) => try_out::execute(options).await,
         Command::Push(options) => push::execute(options).await,
         Command::Schema(options) => schema::execute(options).await,
-        Command::Compile { bytes } => Ok(compiler::serve(bytes)),
+        Command::Compile(job) => Ok(compiler::serve(&job)),
     }
 }
 

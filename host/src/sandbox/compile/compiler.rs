@@ -1,9 +1,8 @@
 //! Compiles in a child process of this binary. The compiler's memory goes back to the system when
 //! it ends, it can be stopped, and if it crashes the host does not.
 
-use std::io::{Read, Write};
-use std::path::PathBuf;
-use std::process::{ExitCode, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,60 +11,71 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 use wasmtime::Engine;
 
-use super::wrap;
-use crate::sandbox::engines;
+pub use super::child::{COMMAND, Job, serve};
+pub use super::is_large;
+use super::{child, progress};
 
-/// The hidden command that runs [`serve`].
-pub const COMMAND: &str = "compile-plugin";
 const TIMEOUT: Duration = Duration::from_secs(15 * 60);
-const LOW_PRIORITY: i32 = 10;
 
-/// Whether compiling it takes seconds and hundreds of MiB, as for a guest that brings an interpreter.
-pub fn is_large(wasm: &[u8]) -> bool {
-    wasm.len() > 1 << 20
+/// How much of the machine a compilation takes. The native code is the same either way.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effort {
+    /// One thread, at low priority for a large plugin, so that deletions and the lease go on.
+    Gentle,
+    /// For a person who waits: every core, the functions of earlier builds, and progress on a terminal.
+    Full,
 }
 
 pub struct Compiler {
+    effort: Effort,
+    cache_dir: Option<PathBuf>,
     small: Semaphore,
     large: Semaphore,
 }
 
 impl Compiler {
-    pub fn new() -> Self {
-        Self { small: Semaphore::new(2), large: Semaphore::new(1) }
+    pub fn new(effort: Effort, cache_dir: Option<&Path>) -> Self {
+        Self { effort, cache_dir: cache_dir.map(Path::to_owned), small: Semaphore::new(2), large: Semaphore::new(1) }
     }
 
     /// Returns native code for `engine`. Dropping the future stops the compiler.
     pub async fn compile(&self, engine: &Engine, wasm: Arc<[u8]>) -> Result<Vec<u8>> {
         let _permit = if is_large(&wasm) { &self.large } else { &self.small }.acquire().await?;
-        match spawn(wasm.len()) {
+        let job = Job {
+            bytes: wasm.len() as u64,
+            full_effort: self.effort == Effort::Full,
+            cache_dir: self.cache_dir.clone(),
+        };
+        match spawn(&job) {
             Ok(child) => tokio::time::timeout(TIMEOUT, converse(child, &wasm))
                 .await
                 .map_err(|_| anyhow!("the compiler did not finish within {} minutes", TIMEOUT.as_secs() / 60))?,
             Err(error) => {
                 tracing::warn!(%error, "cannot start a process for the compiler; compiling in this one");
                 let engine = engine.clone();
-                tokio::task::spawn_blocking(move || precompile(&engine, &wasm)).await.context("the compiler failed")?
+                let compile = move || child::precompile(&engine, &wasm);
+                tokio::task::spawn_blocking(compile).await.context("the compiler failed")?
             }
         }
     }
 }
 
-fn spawn(bytes: usize) -> std::io::Result<tokio::process::Child> {
+fn spawn(job: &Job) -> std::io::Result<tokio::process::Child> {
     // The link stays true when an upgrade replaces the file.
     let binary = if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { std::env::current_exe()? };
     let mut command = tokio::process::Command::new(binary);
-    command.arg0("epilogue").args([COMMAND, &bytes.to_string()]).kill_on_drop(true);
+    command.arg0("epilogue").args(job.arguments()).kill_on_drop(true);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
 }
 
 async fn converse(mut child: tokio::process::Child, wasm: &[u8]) -> Result<Vec<u8>> {
     // It stays open to the end: the child takes its closing for the host's death.
     let mut input = child.stdin.take().context("the compiler has no input")?;
+    let reports = child.stderr.take().context("the compiler has no output")?;
     // If this fails the child has ended, and its status says why.
     _ = input.write_all(wasm).await;
-    let output = child.wait_with_output().await.context("the compiler failed")?;
-    let said = String::from_utf8_lossy(&output.stderr);
+    let (output, said) = tokio::try_join!(child.wait_with_output(), progress::show(reports, wasm.len()))
+        .context("the compiler failed")?;
     match output.status.code() {
         Some(0) => Ok(output.stdout),
         Some(1) => bail!("{}", said.trim()),
@@ -74,44 +84,5 @@ async fn converse(mut child: tokio::process::Child, wasm: &[u8]) -> Result<Vec<u
             output.status,
             said.trim()
         ),
-    }
-}
-
-/// The child's side: `bytes` of WebAssembly come on stdin, and native code goes to stdout.
-pub fn serve(bytes: u64) -> ExitCode {
-    let work = || {
-        let mut wasm = Vec::new();
-        std::io::stdin().take(bytes).read_to_end(&mut wasm)?;
-        std::thread::spawn(|| {
-            _ = std::io::stdin().read(&mut [0]);
-            std::process::exit(1);
-        });
-        if is_large(&wasm) {
-            _ = rustix::process::setpriority_process(None, LOW_PRIORITY);
-        }
-        // Where memory runs out, Linux should end this process and not the host.
-        _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-        let mut output = std::io::stdout();
-        output.write_all(&precompile(&Engine::new(&engines::config())?, &wasm)?)?;
-        anyhow::Ok(output.flush()?)
-    };
-    work().map_or_else(
-        |error| {
-            eprintln!("{error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
-}
-
-fn precompile(engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>> {
-    let damaged = |error| anyhow::Error::from(error).context("damaged or incomplete WebAssembly");
-    match wasm {
-        [0, b'a', b's', b'm', _, _, 0, 0, ..] => {
-            wasmtime::Module::validate(engine, wasm).map_err(damaged)?;
-            engine.precompile_component(&wrap::component(wasm)?).map_err(damaged)
-        }
-        [0, b'a', b's', b'm', ..] => engine.precompile_component(wasm).map_err(damaged),
-        _ => bail!("not a WebAssembly file"),
     }
 }
