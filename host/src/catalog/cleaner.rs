@@ -7,7 +7,7 @@ use crate::document::{Origin, Problem, Templates, conform};
 use crate::object::Object;
 use crate::rule::Class;
 use crate::rule::grant::missing_connection;
-use crate::rule::{ConfigTemplate, Mode, Rule, Scope, Size};
+use crate::rule::{ConfigTemplate, Mode, Rule, Scope, Size, cel_warnings};
 use crate::sandbox::{Config, Plugin};
 
 const CONFIG: &str = "/spec/config";
@@ -41,7 +41,7 @@ impl Cleaner {
             true => Vec::new(),
             false => plugin.exports.check(&config, rule.limits.memory).await.map_err(placed)?,
         };
-        let notices = notices.into_iter().flat_map(placed).collect();
+        let notices = notices.into_iter().flat_map(placed).chain(cel_warnings(&rule.source, &template)).collect();
         fail_on(plugin.config_schema.problems(&config, Templates::Pending).into_iter().flat_map(placed).collect())?;
 
         // A rule that only lets go runs no plugin, and may have given up its grants.

@@ -28,7 +28,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::cel::{ConfigTemplate, Expression, Scope, Variables};
+pub use self::cel::{ConfigTemplate, Expression, Scope, Variables, cel_warnings};
 pub use claim::{Claim, orphan_rules, stray_claims};
 pub use grant::Reserved;
 pub use instance::Instance;

@@ -111,6 +111,11 @@ impl ConfigTemplate {
         templates.map(|(at, _)| at.as_str()).chain(expressions.map(|(at, _)| at.as_str())).next()
     }
 
+    /// The fields that the plugin takes as CEL, by JSON pointer.
+    pub(super) fn expressions(&self) -> &[(String, Expression)] {
+        &self.expressions
+    }
+
     pub fn has_templates(&self) -> bool {
         !self.templates.is_empty()
     }

@@ -4,41 +4,21 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use cel::common::ast::{EntryExpr, Expr, IdedExpr};
-use cel::{Context, Env};
+use cel::Context;
+use cel::common::ast::IdedExpr;
 use serde_json::Value;
 
-use super::lint;
-use super::meter::{self, Meter};
+use super::analysis::{Analysis, HEAD, MAX_DEPTH, path_of};
+use super::library::ENV;
+use super::meter::Meter;
 use crate::object::Object;
 use crate::pace::Pace;
 use crate::text;
 
 const MAX_BYTES: usize = 4096;
-const MAX_DEPTH: u16 = 32;
 const PARSER_STACK_BYTES: usize = 64 << 20;
-
-const TYPES: [&str; 11] =
-    ["bool", "bytes", "double", "int", "list", "map", "null_type", "optional", "string", "type", "uint"];
-
-/// Listed so that a typo is found at load. `format` is left out: its output has no bound.
-#[rustfmt::skip]
-const FUNCTIONS: [&str; 42] = [
-    "bool", "bytes", "double", "duration", "dyn", "int", "string", "timestamp", "type", "uint",
-    "contains", "endsWith", "matches", "size", "startsWith",
-    "charAt", "indexOf", "join", "lastIndexOf", "lowerAscii", "replace", "split", "substring", "trim", "upperAscii",
-    "hasValue", "none", "of", "ofNonZeroValue", "or", "orValue", "value",
-    "getDate", "getDayOfMonth", "getDayOfWeek", "getDayOfYear", "getFullYear", "getHours", "getMilliseconds",
-    "getMinutes", "getMonth", "getSeconds",
-];
-
-static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
-    let mut env = Env::stdlib();
-    env.add_extension(cel::extensions::strings).expect("the string extension adds only new names");
-    Arc::new(env)
-});
 
 #[derive(Debug, Clone)]
 pub struct Expression {
@@ -51,6 +31,7 @@ pub struct Expression {
     reads_only_metadata: bool,
     mistake: Option<String>,
     unknown_field: Option<String>,
+    warning: Option<String>,
 }
 
 /// The values of variables other than `object`.
@@ -95,9 +76,6 @@ impl<'a> Scope<'a> {
 /// The variables that describe an attempt's target.
 pub(super) const TARGET: [&str; 2] = ["object", "resource"];
 
-/// The fields that a metadata watch delivers.
-const HEAD: [&str; 3] = ["apiVersion", "kind", "metadata"];
-
 impl Expression {
     pub fn parse(source: &str) -> Result<Self, String> {
         Self::parse_over(source, &["object"])
@@ -134,15 +112,7 @@ impl Expression {
             format!("`{shown}` is not valid CEL: {}", first.unwrap_or_default())
         })?;
         let path = path_of(&tree);
-        let mut analysis = Analysis {
-            known,
-            named: BTreeSet::new(),
-            variables: Vec::new(),
-            reads_only_metadata: true,
-            mistake: None,
-            unknown_field: None,
-        };
-        analysis.visit(&mut tree, 0).map_err(|why| format!("`{shown}` {why}"))?;
+        let analysis = Analysis::of(&mut tree, known).map_err(|why| format!("`{shown}` {why}"))?;
         Ok(Self {
             source: source.to_owned(),
             metered: Arc::new(tree),
@@ -151,6 +121,7 @@ impl Expression {
             reads_only_metadata: analysis.reads_only_metadata,
             mistake: analysis.mistake.map(|why| format!("`{shown}` {why}")),
             unknown_field: analysis.unknown_field.map(|why| format!("`{shown}` {why}")),
+            warning: analysis.warning.map(|why| format!("`{shown}` {why}")),
         })
     }
 
@@ -175,6 +146,11 @@ impl Expression {
     /// A template that reads such a field stalls and says so. A condition would only protect nothing.
     pub fn mistake_in_a_condition(&self) -> Option<&str> {
         self.mistake().or(self.unknown_field.as_deref())
+    }
+
+    /// Why Kubernetes would refuse it, although it works here.
+    pub(super) fn warning(&self) -> Option<&str> {
+        self.warning.as_deref()
     }
 
     /// The value as JSON. An empty optional is null.
@@ -228,7 +204,8 @@ impl fmt::Display for Expression {
 fn describe(error: &cel::ExecutionError) -> String {
     match error {
         cel::ExecutionError::NoSuchKey(key) => format!("there is no `{}`", text::printable(key, 100)),
-        _ => text::printable(&error.to_string(), 200),
+        // The mark of a function that replaces one of the interpreter's.
+        _ => text::printable(&error.to_string().replacen("'@", "'", 1), 200),
     }
 }
 
@@ -250,97 +227,6 @@ fn to_cel(json: &Value) -> cel::Value {
 
 fn to_cel_map<'a>(fields: impl Iterator<Item = (&'a str, &'a Value)>) -> cel::Value {
     fields.map(|(key, value)| (key.to_owned(), to_cel(value))).collect::<std::collections::HashMap<_, _>>().into()
-}
-
-/// One pass over a parsed expression: checks its names, notes what it reads, and adds the meter.
-struct Analysis<'a> {
-    known: &'a [&'a str],
-    named: BTreeSet<String>,
-    /// Those of the comprehensions around the node.
-    variables: Vec<String>,
-    reads_only_metadata: bool,
-    mistake: Option<String>,
-    unknown_field: Option<String>,
-}
-
-impl Analysis<'_> {
-    fn visit(&mut self, node: &mut IdedExpr, depth: u16) -> Result<(), String> {
-        if depth > MAX_DEPTH {
-            return Err(format!("is nested more than {MAX_DEPTH} levels deep, which is the limit"));
-        }
-        let depth = depth + 1;
-        self.mistake = self.mistake.take().or_else(|| lint::mistake(&node.expr));
-        self.unknown_field = self.unknown_field.take().or_else(|| lint::unknown_metadata(&node.expr));
-        match &mut node.expr {
-            Expr::Select(select) if is_object(&select.operand) && HEAD.contains(&select.field.as_str()) => {
-                self.name("object")?
-            }
-            Expr::Select(select) => self.visit(&mut select.operand, depth)?,
-            Expr::Ident(name) if name == "object" => {
-                self.reads_only_metadata = false;
-                self.name(name)?;
-            }
-            Expr::Ident(name) if TYPES.contains(&name.as_str()) || self.variables.contains(name) => {}
-            Expr::Ident(name) => self.name(name)?,
-            Expr::Call(call) => {
-                let name = call.func_name.as_str();
-                if name.starts_with(|c: char| c.is_ascii_alphabetic()) && !FUNCTIONS.contains(&name) {
-                    let hint = text::nearest(name, FUNCTIONS).map(|nearest| format!("; did you mean `{nearest}`?"));
-                    return Err(format!("calls `{name}`, which is unknown{}", hint.unwrap_or_default()));
-                }
-                for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args) {
-                    self.visit(operand, depth)?;
-                }
-            }
-            Expr::Comprehension(each) => {
-                self.visit(&mut each.iter_range, depth)?;
-                let outer = self.variables.len();
-                self.variables
-                    .extend([each.iter_var.clone(), each.accu_var.clone()].into_iter().chain(each.iter_var2.clone()));
-                for part in [&mut each.accu_init, &mut each.loop_cond, &mut each.loop_step, &mut each.result] {
-                    self.visit(part, depth)?;
-                }
-                self.variables.truncate(outer);
-            }
-            Expr::List(list) => list.elements.iter_mut().try_for_each(|element| self.visit(element, depth))?,
-            Expr::Map(map) => {
-                for entry in &mut map.entries {
-                    if let EntryExpr::MapEntry(entry) = &mut entry.expr {
-                        self.visit(&mut entry.key, depth)?;
-                        self.visit(&mut entry.value, depth)?;
-                    }
-                }
-            }
-            Expr::Literal(_) => {}
-            Expr::Struct(_) | Expr::Unspecified => {
-                return Err("builds a message type, which is not supported".to_owned());
-            }
-        }
-        meter::charge_operands(&mut node.expr);
-        Ok(())
-    }
-
-    fn name(&mut self, name: &str) -> Result<(), String> {
-        match self.known {
-            known if known.contains(&name) => {
-                self.named.insert(name.to_owned());
-                Ok(())
-            }
-            [only] => Err(format!("names `{name}`, but the only variable is `{only}`")),
-            known => Err(format!("names `{name}`, but the variables are `{}`", known.join("`, `"))),
-        }
-    }
-}
-
-fn path_of(node: &IdedExpr) -> Option<Vec<String>> {
-    match &node.expr {
-        Expr::Select(select) if !select.test => Some([path_of(&select.operand)?, vec![select.field.clone()]].concat()),
-        _ => is_object(node).then(Vec::new),
-    }
-}
-
-fn is_object(node: &IdedExpr) -> bool {
-    matches!(&node.expr, Expr::Ident(name) if name == "object")
 }
 
 #[cfg(test)]
@@ -381,6 +267,43 @@ mod tests {
         }
     }
 
+    /// The end-to-end tests compare the libraries with an API server's. These results have no counterpart there.
+    #[test]
+    fn library_values_have_a_json_form() {
+        for (source, expected) in [
+            ("[ip('::01'), cidr('10.0.0.1/8').masked()]", json!(["::1", "10.0.0.0/8"])),
+            ("[url('https://a/b c'), url('/a')]", json!(["https://a/b c", "/a"])),
+            ("[quantity('1Ki').add(1), quantity('-5m'), quantity('2k')]", json!(["1025", "-0.005", "2000"])),
+            ("semver('v1.2', true)", json!("1.2.0")),
+            ("quantity('-1').sign()", json!(-1)),
+            ("{'b': 1, 'c': 2, 'a': 3}.transformList(k, v, k)", json!(["a", "b", "c"])),
+            ("object.spec.many.indexOf(1999)", json!(1999)),
+            ("['a'].all(sets, sets.contains('a'))", json!(true)),
+        ] {
+            assert_eq!(evaluate(source), Ok(expected), "{source}");
+        }
+    }
+
+    #[test]
+    fn failures_name_their_cause() {
+        for (source, expected) in [
+            ("object.kind.lowerAscci()", "calls `lowerAscci`, which is unknown; did you mean `lowerAscii`?"),
+            ("sets.contain([1], [1])", "calls `sets.contain`, which is unknown; did you mean `sets.contains`?"),
+            ("format.dns1123Label()", "calls `format.dns1123Label`, which is unknown"),
+            ("[1].all(i, n, n.isEven())", "calls `isEven`, which is unknown"),
+            ("objekt.size()", "names `objekt`"),
+            ("object.kind.isURL()", "calls `isURL` in a way that it does not have; write isURL(_)"),
+            ("object.kind.findAll()", "write _.findAll(_) or _.findAll(_, _)"),
+            ("[1].all(a, a, true)", "need different names"),
+            ("quantity('1e999999999')", "is not a quantity"),
+            ("'%.999999999f'.format([1.0])", "precision"),
+            ("object.spec.replicas.matches('a')", "'matches'"),
+        ] {
+            let failure = evaluate(source).unwrap_err();
+            assert!(failure.contains(expected), "{failure}");
+        }
+    }
+
     #[test]
     fn knows_when_metadata_is_enough() {
         let only_metadata = |source| Expression::parse(source).unwrap().reads_only_metadata();
@@ -405,6 +328,17 @@ mod tests {
             "object.spec.many.exists(a, object.spec.many.exists(b, false)) || true",
             "object.spec.long.replace('x', object.spec.long)",
             "object.spec.many.all(n, !'a'.matches('b{100}'))",
+            "object.spec.many.all(i, a, object.spec.many.all(j, b, true))",
+            "object.spec.many.transformMap(i, n, object.spec.long)",
+            "object.spec.many.all(n, object.spec.many.sum() > 0)",
+            "object.spec.many.all(n, 'a'.find('b{100}') == '')",
+            "object.spec.long.findAll('.*y|x')",
+            "object.spec.many.distinct()",
+            "sets.intersects(object.spec.many, object.spec.many)",
+            "lists.range(900000).size()",
+            "object.spec.many.map(n, '%s'.format([object.spec.long]).size())",
+            "[url('/?' + object.spec.long)].all(u, object.spec.many.all(n, !has(u.getQuery().a)))",
+            "[semver('1.0.0-' + object.spec.long)].all(v, object.spec.many.all(n, v == v))",
             &doubling,
             &nesting,
         ] {

@@ -1,6 +1,7 @@
-//! Finds expressions that evaluate without an error, and never to what their author meant.
+//! Finds expressions that evaluate without an error, and never to what their author meant; and those that
+//! Kubernetes would refuse.
 
-use cel::common::ast::{Expr, operators};
+use cel::common::ast::{EntryExpr, Expr, IdedExpr, operators};
 
 /// The fields of `metadata`, which no kind can add to.
 #[rustfmt::skip]
@@ -40,6 +41,52 @@ pub fn unknown_metadata(expr: &Expr) -> Option<String> {
     })
 }
 
+/// The warning about a list or a map that is written with values of several types.
+pub fn mixed_literal(expr: &Expr) -> Option<String> {
+    let what = if matches!(expr, Expr::List(_)) { "list" } else { "map" };
+    members(expr).into_iter().find_map(|members| {
+        let mut types = members.into_iter().filter_map(|member| type_of(&member.expr));
+        let first = types.next()?;
+        let other = types.find(|other| *other != first)?;
+        Some(format!(
+            "mixes {first} and {other} in one {what}, which works here but not in Kubernetes; write each as dyn(...)"
+        ))
+    })
+}
+
+/// The groups whose members must agree in type: a list's elements, or a map's keys and its values.
+fn members(expr: &Expr) -> Vec<Vec<&IdedExpr>> {
+    match expr {
+        Expr::List(list) => vec![list.elements.iter().collect()],
+        Expr::Map(map) => {
+            let entries = map.entries.iter().filter_map(|entry| match &entry.expr {
+                EntryExpr::MapEntry(entry) => Some((&entry.key, &entry.value)),
+                EntryExpr::StructField(_) => None,
+            });
+            let (keys, values) = entries.unzip();
+            vec![keys, values]
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// `None` if that cannot be told without running it.
+fn type_of(expr: &Expr) -> Option<String> {
+    let inner = || {
+        let types = members(expr).into_iter().map(|members| type_of(&members.first()?.expr));
+        Some(types.collect::<Option<Vec<_>>>()?.join(", "))
+    };
+    match expr {
+        Expr::Literal(literal) => Some(literal.to_val().get_type().name().to_owned()),
+        Expr::List(_) => Some(format!("list({})", inner()?)),
+        Expr::Map(_) => Some(format!("map({})", inner()?)),
+        Expr::Call(call) if ["bool", "bytes", "double", "int", "string", "uint"].contains(&call.func_name.as_str()) => {
+            Some(call.func_name.clone())
+        }
+        _ => None,
+    }
+}
+
 /// `None` if that cannot be told without running it.
 fn is_optional(expr: &Expr) -> Option<bool> {
     match expr {
@@ -50,6 +97,7 @@ fn is_optional(expr: &Expr) -> Option<bool> {
         Expr::Select(select) => is_optional(&select.operand.expr),
         Expr::Call(call) => match call.func_name.as_str() {
             operators::OPT_SELECT | operators::OPT_INDEX | "of" | "ofNonZeroValue" | "none" | "or" => Some(true),
+            "first" | "last" => Some(true),
             operators::INDEX => is_optional(&call.args.first()?.expr),
             operators::CONDITIONAL | "dyn" => None,
             _ => Some(false),
@@ -69,6 +117,7 @@ mod tests {
             ("true && 'gold' != object.?data.tier", true),
             ("object.data[?'a'] == object.data.b", true),
             ("object.metadata.?labels['a'] in ['b', 'c']", true),
+            ("object.spec.items.first() == 'a'", true),
             ("object.metadata.lables.a == 'b'", true),
             ("object.data.?tier.orValue('') == 'gold'", false),
             ("object.data.?tier == optional.of('gold')", false),

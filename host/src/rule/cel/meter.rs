@@ -6,50 +6,88 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, operators};
-use cel::common::types::{CelBytes, CelMap, CelOptional, CelString};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
+use cel::common::types::{CelBytes, CelInt, CelMap, CelOptional, CelString};
 use cel::common::value::{CowVal, Val};
 use cel::{Context, ExecutionError, FunctionContext};
+
+use self::Tariff::{Length, Linear, Pairs, Quadratic, Regex, Search};
+use super::library;
 
 /// One unit is one value, or 64 bytes of text.
 const BUDGET: u64 = 200_000;
 /// Each use of a regular expression compiles it.
 const REGEX_COST: u64 = 200;
 
-// No expression can spell these names.
-const LINEAR: &str = "@linear";
-const QUADRATIC: &str = "@quadratic";
-const REGEX: &str = "@regex";
+/// No expression can spell this name.
+const CHARGE: &str = "@charge";
+
+#[derive(Clone, Copy)]
+enum Tariff {
+    Linear,
+    /// The result, or the work, can be as large as the product of the operands.
+    Quadratic,
+    /// Linear for a list, and quadratic for text.
+    Search,
+    /// Each element may be compared with each other one, which is cheap and builds nothing.
+    Pairs,
+    Regex,
+    /// A number that says how long the result is.
+    Length,
+}
+
+const TARIFFS: [Tariff; 6] = [Linear, Quadratic, Search, Pairs, Regex, Length];
+
+impl Tariff {
+    fn cost(self, value: &dyn Val) -> u64 {
+        let size = size(value);
+        match self {
+            Linear => size,
+            Search if value.as_iterable().is_some() => size,
+            Quadratic | Search => size.saturating_mul(size).saturating_mul(8),
+            Pairs => size + size.saturating_mul(size) / 16,
+            Regex => size + REGEX_COST,
+            Length => value.downcast_ref::<CelInt>().map_or(size, |length| length.inner().unsigned_abs()),
+        }
+    }
+}
 
 /// Routes the direct operands of `expr` through the meter.
 pub fn charge_operands(expr: &mut Expr) {
     match expr {
         Expr::Call(call) => {
-            let (tariff, free_operands) = match call.func_name.as_str() {
+            let (tariff, free_operands) = match call.func_name.trim_start_matches('@') {
                 // These only pass values on, and the interpreter knows loops by their shape.
                 operators::CONDITIONAL | operators::LOGICAL_AND | operators::LOGICAL_OR => return,
                 operators::ADD if is_accumulator(call.args.first()) => return,
                 operators::OPT_SELECT => return,
                 // A look-up costs the same in a map of any size.
-                operators::INDEX | operators::OPT_INDEX => (LINEAR, 1),
+                operators::INDEX | operators::OPT_INDEX => (Linear, 1),
                 // `optional.of(x)`: the target is a namespace.
-                "of" | "ofNonZeroValue" | "none" => (LINEAR, 1),
-                // The result, or the search, can be as large as the product of the operands.
-                "replace" | "join" | "indexOf" | "lastIndexOf" => (QUADRATIC, 0),
-                "matches" => (REGEX, 0),
-                _ => (LINEAR, 0),
+                "of" | "ofNonZeroValue" | "none" => (Linear, 1),
+                "replace" | "join" => (Quadratic, 0),
+                "indexOf" | "lastIndexOf" => (Search, 0),
+                "distinct" | "sets.contains" | "sets.equivalent" | "sets.intersects" => (Pairs, 0),
+                "matches" | "find" => (Regex, 0),
+                "findAll" => {
+                    // Each match may take a search through all the remaining text.
+                    call.target.iter_mut().for_each(|text| charge(text, Quadratic));
+                    (Regex, 0)
+                }
+                "lists.range" => (Length, 0),
+                _ => (Linear, 0),
             };
             for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args).skip(free_operands) {
                 charge(operand, tariff);
             }
         }
-        Expr::Comprehension(each) => charge(&mut each.iter_range, LINEAR),
-        Expr::List(list) => list.elements.iter_mut().for_each(|element| charge(element, LINEAR)),
+        Expr::Comprehension(each) => charge(&mut each.iter_range, Linear),
+        Expr::List(list) => list.elements.iter_mut().for_each(|element| charge(element, Linear)),
         Expr::Map(map) => {
             for entry in &mut map.entries {
                 if let EntryExpr::MapEntry(entry) = &mut entry.expr {
-                    charge(&mut entry.key, LINEAR);
-                    charge(&mut entry.value, LINEAR);
+                    charge(&mut entry.key, Linear);
+                    charge(&mut entry.value, Linear);
                 }
             }
         }
@@ -61,12 +99,12 @@ fn is_accumulator(operand: Option<&IdedExpr>) -> bool {
     matches!(operand, Some(IdedExpr { expr: Expr::Ident(name), .. }) if name.starts_with('@'))
 }
 
-fn charge(operand: &mut IdedExpr, tariff: &str) {
+fn charge(operand: &mut IdedExpr, tariff: Tariff) {
     let inner = std::mem::take(operand);
-    *operand = IdedExpr {
-        id: inner.id,
-        expr: Expr::Call(CallExpr { func_name: tariff.to_owned(), target: None, args: vec![inner] }),
-    };
+    let id = inner.id;
+    let tariff = IdedExpr { id, expr: Expr::Literal(LiteralValue::Int((tariff as i64).into())) };
+    let call = CallExpr { func_name: CHARGE.to_owned(), target: None, args: vec![inner, tariff] };
+    *operand = IdedExpr { id, expr: Expr::Call(call) };
 }
 
 /// What one evaluation has spent.
@@ -78,11 +116,7 @@ type Function =
 impl Meter {
     pub fn install(context: &mut Context<'_, '_>) -> Result<Self, String> {
         let meter = Self(Arc::default());
-        let mut add =
-            |name, tariff| context.add_function(name, meter.function(tariff)).map_err(|error| error.to_string());
-        add(LINEAR, |size| size)?;
-        add(QUADRATIC, |size| size.saturating_mul(size).saturating_mul(8))?;
-        add(REGEX, |size| size + REGEX_COST)?;
+        context.add_function(CHARGE, meter.function()).map_err(|error| error.to_string())?;
         Ok(meter)
     }
 
@@ -91,12 +125,14 @@ impl Meter {
         if self.0.load(Relaxed) > BUDGET { Err(format!("it is over the CEL cost limit of {BUDGET}")) } else { Ok(()) }
     }
 
-    fn function(&self, tariff: fn(u64) -> u64) -> Function {
+    fn function(&self) -> Function {
         let spent = self.0.clone();
         Box::new(move |call| {
-            let value = call.args.pop().ok_or(ExecutionError::MissingArgumentOrTarget)?;
+            let tariff =
+                call.args.pop().and_then(|index| TARIFFS.get(*index.downcast_ref::<CelInt>()?.inner() as usize));
+            let (tariff, value) = tariff.zip(call.args.pop()).ok_or(ExecutionError::MissingArgumentOrTarget)?;
             if spent.load(Relaxed) <= BUDGET {
-                spent.fetch_add(tariff(size(value.as_ref())).min(BUDGET + 1), Relaxed);
+                spent.fetch_add(tariff.cost(value.as_ref()).min(BUDGET + 1), Relaxed);
             }
             if spent.load(Relaxed) > BUDGET {
                 Err(ExecutionError::function_error("meter", "over budget"))
@@ -120,7 +156,7 @@ fn size(value: &dyn Val) -> u64 {
         let mut items = iterable.iter();
         std::iter::from_fn(|| items.next()).map(|item| size(item) + entry_size(item)).sum()
     } else {
-        0
+        library::text_length(value) as u64 / 64
     };
     1 + contents
 }

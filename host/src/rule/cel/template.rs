@@ -70,6 +70,10 @@ impl Template {
         self.slots.iter().flat_map(|slot| slot.expression.variables())
     }
 
+    pub(super) fn warning(&self) -> Option<&str> {
+        self.slots.iter().find_map(|slot| slot.expression.warning())
+    }
+
     /// The text with a placeholder for every value, to check its form at load.
     pub fn sample(&self, placeholder: &str) -> String {
         self.slots.iter().flat_map(|slot| [&slot.before, placeholder]).chain([self.tail.as_str()]).collect()
