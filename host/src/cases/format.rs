@@ -63,6 +63,22 @@ pub struct KindEntry {
     pub namespaced: Option<bool>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub served: Option<bool>,
+    /// A custom kind is taken to have both, unless this says otherwise.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub subresources: Option<Vec<Subresource>>,
+    /// As in the CRD, such as `spec.color`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub selectable_fields: Vec<String>,
+    /// False lets the plugin write what is taken to be invalid, such as a field of a newer Kubernetes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub validate: Option<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Subresource {
+    Status,
+    Scale,
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -29,11 +29,11 @@ pub async fn run(case: &Case, expected: &ExpectedInventory, catalog: &Catalog) -
         return Err(Problem::new("/inventory", "takes `ids` or `error`, and not both"));
     }
     let loaded = with_spec(choose(case, catalog)?, &case.spec).await?;
-    let effects = Arc::new(Scripted { kinds: case.kinds.clone(), ..Scripted::default() });
+    let effects = Arc::new(Scripted::new(&case.kinds));
     for (index, object) in case.cluster.iter().enumerate() {
-        effects.objects.lock().add(object, &case.kinds, "default").map_err(Problem::at(format!("/cluster/{index}")))?;
+        effects.objects.lock().add(object, "default").map_err(Problem::at(format!("/cluster/{index}")))?;
     }
-    effects.replies.lock().put(&Exchanges { http: &case.http, sql: &case.sql, tcp: &case.tcp })?;
+    effects.replies.lock().put(&Exchanges { http: &case.http, sql: &case.sql, tcp: &case.tcp }, "")?;
 
     let found = list_inventory(&loaded, effects.clone(), catalog.reserved.clone(), drop).await;
     let outcome =

@@ -4,7 +4,7 @@ mod cluster;
 mod compare;
 mod format;
 mod inventory;
-mod kinds;
+mod junit;
 mod observed;
 mod record;
 mod replies;
@@ -14,6 +14,7 @@ mod script;
 mod scrub;
 mod transcript;
 
+pub use junit::junit;
 pub use observed::Observed;
 pub use record::{Recording, record};
 pub use run::{Verdict, read, run};

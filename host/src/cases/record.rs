@@ -12,7 +12,7 @@ use super::format::{Case, CaseCause, Exchange, ExpectedCall, Given, Mapping, Sql
 use super::observed::Observed;
 use super::runner::CaseRunner;
 use super::scrub::Scrubber;
-use super::{compare, kinds};
+use super::{cluster, compare};
 use crate::capability::{Call, DryRun, Entry, HttpCall, KubernetesCall, MASK, SqlCall, TcpCall, json_or_text};
 use crate::catalog::Catalog;
 use crate::cluster::Kind;
@@ -67,9 +67,9 @@ impl Recording<'_> {
     fn inputs(&self) -> Case {
         let calls = || self.observed.entries.iter().filter_map(Entry::call);
         let sent = || calls().filter(|call| !call.was_refused());
-        let mut kinds = Vec::from_iter(kinds::correction(&self.kind.name, Some(self.kind)));
+        let mut kinds = Vec::from_iter(cluster::correction(&self.kind.name, Some(self.kind)));
         for (name, kind) in self.effects.kinds.lock().iter() {
-            kinds.extend(kinds::correction(name, kind.as_deref()).filter(|entry| !kinds.contains(entry)));
+            kinds.extend(cluster::correction(name, kind.as_deref()).filter(|entry| !kinds.contains(entry)));
         }
         // By name. A whole object replaces one that was read as metadata.
         let mut cluster: BTreeMap<String, Value> = BTreeMap::new();

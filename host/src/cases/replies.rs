@@ -13,9 +13,9 @@ const UNSCRIPTED: &str = "the case has no reply to this request";
 
 #[derive(Default)]
 pub struct Replies {
-    http: Vec<Exchange>,
-    sql: Vec<SqlExchange>,
-    tcp: Vec<TcpExchange>,
+    http: Script<Exchange>,
+    sql: Script<SqlExchange>,
+    tcp: Script<TcpExchange>,
     /// The DELETE requests that have succeeded.
     deleted: Vec<String>,
     /// For each call that had no reply, what to add to the case.
@@ -30,43 +30,70 @@ pub struct Inbox {
 }
 
 trait Entry: Clone {
+    fn call(&self) -> String;
+
     fn is_for_the_same_call(&self, other: &Self) -> bool;
 
     fn fault(&self) -> Option<&'static str>;
 }
 
-/// These take over from earlier entries for the same calls.
-fn put<E: Entry>(script: &mut Vec<E>, entries: &[E], pointer: &str) -> Result<(), Problem> {
-    if let Some((index, fault)) = entries.iter().enumerate().find_map(|(index, entry)| Some((index, entry.fault()?))) {
-        return Err(Problem::new(format!("{pointer}/{index}"), fault));
-    }
-    script.retain(|old| !entries.iter().any(|new| new.is_for_the_same_call(old)));
-    script.splice(..0, entries.iter().cloned());
-    Ok(())
+/// The entries for one protocol.
+#[derive(Default)]
+struct Script<E> {
+    /// Each with its JSON pointer, if the case wrote it.
+    entries: Vec<(E, Option<String>)>,
+    /// The pointers of those that have answered nothing, with the calls that they are for.
+    unused: Vec<(String, String)>,
 }
 
-/// The first that fits answers. It is used up unless it is the last for its call.
-fn take<E: Entry>(script: &mut Vec<E>, fits: impl Fn(&E) -> bool) -> Option<E> {
-    let place = script.iter().position(fits)?;
-    let is_last = !script[place + 1..].iter().any(|later| later.is_for_the_same_call(&script[place]));
-    Some(if is_last { script[place].clone() } else { script.remove(place) })
+impl<E: Entry> Script<E> {
+    /// These take over from earlier entries for the same calls. `parent` is the pointer to what has their `field`.
+    fn put(&mut self, entries: &[E], parent: Option<&str>, field: &str) -> Result<(), Problem> {
+        if let Some((index, fault)) =
+            entries.iter().enumerate().find_map(|(index, entry)| Some((index, entry.fault()?)))
+        {
+            return Err(Problem::new(format!("/{field}/{index}"), fault));
+        }
+        self.entries.retain(|(old, _)| !entries.iter().any(|new| new.is_for_the_same_call(old)));
+        let pointers = (0..entries.len()).map(|index| parent.map(|parent| format!("{parent}/{field}/{index}")));
+        self.unused.extend(pointers.clone().flatten().zip(entries.iter().map(E::call)));
+        self.entries.splice(..0, entries.iter().cloned().zip(pointers));
+        Ok(())
+    }
+
+    /// The first that fits answers. It is used up unless it is the last for its call.
+    fn take(&mut self, fits: impl Fn(&E) -> bool) -> Option<E> {
+        let place = self.entries.iter().position(|(entry, _)| fits(entry))?;
+        let (entry, pointer) = self.entries[place].clone();
+        self.unused.retain(|(unused, _)| Some(unused) != pointer.as_ref());
+        if self.entries[place + 1..].iter().any(|(later, _)| later.is_for_the_same_call(&entry)) {
+            self.entries.remove(place);
+        }
+        Some(entry)
+    }
 }
 
 impl Replies {
-    pub fn put(&mut self, exchanges: &Exchanges<'_>) -> Result<(), Problem> {
-        put(&mut self.http, exchanges.http, "/http")?;
-        put(&mut self.sql, exchanges.sql, "/sql")?;
-        put(&mut self.tcp, exchanges.tcp, "/tcp")
+    /// `pointer` is the part of the case that has them. A problem's pointer starts there.
+    pub fn put(&mut self, exchanges: &Exchanges<'_>, pointer: &str) -> Result<(), Problem> {
+        self.http.put(exchanges.http, Some(pointer), "http")?;
+        self.sql.put(exchanges.sql, Some(pointer), "sql")?;
+        self.tcp.put(exchanges.tcp, Some(pointer), "tcp")
+    }
+
+    pub fn unused(&self) -> Vec<Problem> {
+        let unused = self.http.unused.iter().chain(&self.sql.unused).chain(&self.tcp.unused);
+        unused.map(|(pointer, call)| Problem::new(pointer, format!("no call used this reply to {call}"))).collect()
     }
 
     /// Most servers answer a second DELETE with 404, which is where plugins most often slip.
     pub fn forget_deleted(&mut self) -> Result<(), Problem> {
         let gone = |request| Exchange { request, status: Some(404), ..Exchange::default() };
-        put(&mut self.http, &self.deleted.drain(..).map(gone).collect::<Vec<_>>(), "/http")
+        self.http.put(&self.deleted.drain(..).map(gone).collect::<Vec<_>>(), None, "http")
     }
 
     pub fn http(&mut self, request: String) -> Result<HttpResponse, CallError> {
-        let Some(exchange) = take(&mut self.http, |exchange| fits(&exchange.request, &request)) else {
+        let Some(exchange) = self.http.take(|exchange| fits(&exchange.request, &request)) else {
             self.unscripted.push(format!("http: - {{request: {request:?}, status: 200}}"));
             return Err(CallError::unavailable(UNSCRIPTED));
         };
@@ -97,7 +124,7 @@ impl Replies {
 
     pub fn sql(&mut self, statement: &Statement) -> Result<SqlReply, CallError> {
         let text = on_one_line(&statement.text);
-        let Some(exchange) = take(&mut self.sql, |exchange| fits(&on_one_line(&exchange.statement), &text)) else {
+        let Some(exchange) = self.sql.take(|exchange| fits(&on_one_line(&exchange.statement), &text)) else {
             self.unscripted.push(format!("sql: - {{statement: {}, count: 0}}", Value::from(text)));
             return Err(CallError::unavailable(UNSCRIPTED));
         };
@@ -123,7 +150,7 @@ impl Replies {
                     .zip(sent)
                     .map_or(exchange.send.as_deref() == sent, |(send, sent)| fits(send, sent.trim()))
         };
-        match (take(&mut self.tcp, is_for_it), sent) {
+        match (self.tcp.take(is_for_it), sent) {
             (Some(TcpExchange { error: Some(why), .. }), _) => Err(why),
             (Some(exchange), _) => {
                 inbox.bytes.extend(
@@ -143,6 +170,10 @@ impl Replies {
 }
 
 impl Entry for Exchange {
+    fn call(&self) -> String {
+        self.request.clone()
+    }
+
     fn is_for_the_same_call(&self, other: &Self) -> bool {
         self.request == other.request
     }
@@ -158,6 +189,10 @@ impl Entry for Exchange {
 }
 
 impl Entry for SqlExchange {
+    fn call(&self) -> String {
+        on_one_line(&self.statement)
+    }
+
     fn is_for_the_same_call(&self, other: &Self) -> bool {
         on_one_line(&self.statement) == on_one_line(&other.statement)
     }
@@ -171,6 +206,10 @@ impl Entry for SqlExchange {
 }
 
 impl Entry for TcpExchange {
+    fn call(&self) -> String {
+        format!("{} at {}", self.send.as_deref().unwrap_or("a connect").trim(), self.address)
+    }
+
     fn is_for_the_same_call(&self, other: &Self) -> bool {
         (&self.address, &self.send) == (&other.address, &other.send)
     }

@@ -1,5 +1,8 @@
 //! Runs a case, and then runs it again to see that the plugin can bear that.
 
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
 use serde::Serialize;
 
 use super::format::{Again, Case, Ending, Given, Step};
@@ -21,8 +24,24 @@ pub struct Verdict {
     pub place: String,
     /// Lines of text that are safe to print.
     pub failure: Option<String>,
+    pub warnings: Vec<Diagnostic>,
     pub attempts: Vec<Transcript>,
     pub second_run: Vec<Transcript>,
+    #[serde(skip)]
+    pub file: String,
+    #[serde(skip)]
+    pub duration: Duration,
+}
+
+impl Verdict {
+    /// Each attempt's calls and log, as lines that are safe to print.
+    pub fn transcript(&self) -> String {
+        let run = |title: &str, attempts: &[Transcript]| -> String {
+            let attempt = |(index, attempt): (usize, &Transcript)| format!("{title} {}\n{}", index + 1, attempt.text());
+            attempts.iter().enumerate().map(attempt).collect()
+        };
+        run("attempt", &self.attempts) + &run("second run, attempt", &self.second_run)
+    }
 }
 
 pub struct Written {
@@ -42,10 +61,25 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Written>, Vec<Diagnostic>> {
 
 pub async fn run(written: &Written, catalog: &Catalog) -> Verdict {
     let Written { name, case, origin } = written;
-    let mut run = Run { origin, transcripts: Vec::new(), first_run: None };
+    let mut run = Run { origin, transcripts: Vec::new(), first_run: None, effects: Arc::default() };
+    let started = Instant::now();
     let failure = run.case(case, catalog).await.err();
     let second_run = run.transcripts.split_off(run.first_run.unwrap_or(run.transcripts.len()));
-    Verdict { name: name.clone(), place: text::line(origin.place("")), failure, attempts: run.transcripts, second_run }
+    let mut warnings = run.effects.warnings();
+    // A case that fails stops early, and leaves much unused.
+    if failure.is_none() {
+        warnings.extend(run.effects.unused());
+    }
+    Verdict {
+        name: name.clone(),
+        place: text::line(origin.place("")),
+        failure,
+        warnings: warnings.iter().map(|warning| origin.locate(warning)).collect(),
+        attempts: run.transcripts,
+        second_run,
+        file: text::line(&origin.file),
+        duration: started.elapsed(),
+    }
 }
 
 struct Run<'a> {
@@ -53,13 +87,15 @@ struct Run<'a> {
     transcripts: Vec<Transcript>,
     /// How many attempts the first run had, once it is over.
     first_run: Option<usize>,
+    effects: Arc<Scripted>,
 }
 
 impl Run<'_> {
     async fn case(&mut self, case: &Case, catalog: &Catalog) -> Result<(), String> {
         if let Some(expected) = &case.inventory {
             let listed = inventory::run(case, expected, catalog).await.map_err(|problem| self.fault(problem))?;
-            self.note(&listed.observed, &listed.effects, "/inventory")?;
+            self.effects = listed.effects;
+            self.note(&listed.observed, "/inventory")?;
             let place = text::line(self.origin.place("/inventory"));
             return listed
                 .diff
@@ -67,6 +103,7 @@ impl Run<'_> {
         }
         check_order(case).map_err(|problem| self.fault(problem))?;
         let mut runner = CaseRunner::new(case, catalog).await.map_err(|problem| self.fault(problem))?;
+        self.effects = runner.effects.clone();
         self.steps(&mut runner, &case.attempts, "/attempts").await?;
         if !ends_in_done(&case.attempts) {
             return Ok(());
@@ -83,7 +120,8 @@ impl Run<'_> {
     async fn steps(&mut self, runner: &mut CaseRunner, steps: &[Step], pointer: &str) -> Result<(), String> {
         for (index, step) in steps.iter().enumerate() {
             let pointer = format!("{pointer}/{index}");
-            runner.apply(&step.given).map_err(|problem| self.fault(problem.under(&format!("{pointer}/given"))))?;
+            let given = format!("{pointer}/given");
+            runner.apply(&step.given, &given).map_err(|problem| self.fault(problem.under(&given)))?;
             let observed = self.attempt(runner, &pointer).await?;
             if let Some(diff) = compare::attempt(step, &observed) {
                 let place = text::line(self.origin.place(&pointer));
@@ -123,12 +161,14 @@ impl Run<'_> {
 
     async fn attempt(&mut self, runner: &mut CaseRunner, pointer: &str) -> Result<Observed, String> {
         let observed = runner.attempt().await.map_err(|problem| self.fault(problem.under(pointer)))?;
-        self.note(&observed, &runner.effects, pointer).map(|()| observed)
+        self.note(&observed, pointer).map(|()| observed)
     }
 
-    fn note(&mut self, observed: &Observed, effects: &Scripted, pointer: &str) -> Result<(), String> {
-        self.transcripts.push(Transcript::new(observed, false, &Scrubber::default()));
-        match effects.replies.lock().unscripted.first() {
+    fn note(&mut self, observed: &Observed, pointer: &str) -> Result<(), String> {
+        let mut transcript = Transcript::new(observed, false, &Scrubber::default());
+        transcript.cluster = self.effects.traffic.lock().take();
+        self.transcripts.push(transcript);
+        match self.effects.replies.lock().unscripted.first() {
             Some(entry) => {
                 Err(self.fault(Problem::new(pointer, format!("no reply is scripted for a request; add under {entry}"))))
             }

@@ -56,9 +56,8 @@ pub fn as_target(object: &Object, rule: &Rule, cause: Cause) -> Object {
 
 impl CaseRunner {
     pub async fn new(case: &Case, catalog: &Catalog) -> Result<Self, Problem> {
-        let effects = Arc::new(Scripted { kinds: case.kinds.clone(), ..Scripted::default() });
-        let target =
-            effects.objects.lock().add(&case.object, &case.kinds, "default").map_err(Problem::at("/object"))?;
+        let effects = Arc::new(Scripted::new(&case.kinds));
+        let target = effects.objects.lock().add(&case.object, "default").map_err(Problem::at("/object"))?;
         let object = Object::new(effects.objects.lock().get(&target).cloned().unwrap_or_default());
         let loaded = with_spec(choose(case, catalog, &object)?, &case.spec).await?;
         if !takes_on(&loaded.rule, &object) {
@@ -72,7 +71,7 @@ impl CaseRunner {
         let cause = case.cause.into();
         let held = as_target(&object, &loaded.rule, cause).json().as_object().cloned().unwrap_or_default();
         effects.objects.lock().remove(&target);
-        effects.objects.lock().add(&held, &case.kinds, "default").map_err(Problem::at("/object"))?;
+        effects.objects.lock().add(&held, "default").map_err(Problem::at("/object"))?;
 
         let mut reserved = catalog.reserved.as_ref().clone();
         reserved.add(&loaded.rule);
@@ -88,7 +87,7 @@ impl CaseRunner {
             saved: Saved { checkpoint, memo: None },
         };
         runner.add(&case.cluster, "/cluster")?;
-        runner.script(&Exchanges { http: &case.http, sql: &case.sql, tcp: &case.tcp })?;
+        runner.script(&Exchanges { http: &case.http, sql: &case.sql, tcp: &case.tcp }, "")?;
         Ok(runner)
     }
 
@@ -97,16 +96,18 @@ impl CaseRunner {
         (self.attempts, self.saved) = (0, Saved::default());
         *self.effects.api_error.lock() = None;
         self.effects.replies.lock().forget_deleted()?;
-        self.script(&Exchanges { http, sql, tcp }).map_err(|problem| problem.under("/again"))
+        self.script(&Exchanges { http, sql, tcp }, "/again").map_err(|problem| problem.under("/again"))
     }
 
-    pub fn apply(&mut self, given: &Given) -> Result<(), Problem> {
+    /// `pointer` is where the case has `given`.
+    pub fn apply(&mut self, given: &Given, pointer: &str) -> Result<(), Problem> {
         self.add(&given.add, "/add")?;
-        self.script(&Exchanges { http: &given.http, sql: &given.sql, tcp: &given.tcp })?;
+        self.script(&Exchanges { http: &given.http, sql: &given.sql, tcp: &given.tcp }, pointer)?;
         let named =
             given.patch.keys().map(|name| ("/patch", name)).chain(given.remove.iter().map(|name| ("/remove", name)));
         for (pointer, name) in named {
-            if self.effects.objects.lock().find(name).is_empty() {
+            let objects = self.effects.objects.lock();
+            if objects.find(name).is_empty() && !objects.has_terminated(name) {
                 return Err(Problem::new(
                     pointer,
                     format!("there is no {name} by now; write KIND/NAME, as in Pod/web"),
@@ -125,12 +126,13 @@ impl CaseRunner {
         let mut objects = self.effects.objects.lock();
         for (name, patch) in &given.patch {
             for key in objects.find(name) {
-                objects.merge(&key, patch).map_err(|error| Problem::new("/patch", error.message))?;
+                objects.merge(&key, patch).map_err(Problem::at("/patch"))?;
             }
         }
         for name in &given.remove {
             objects.find(name).iter().for_each(|key| objects.remove(key));
         }
+        objects.finish_deletions();
         Ok(())
     }
 
@@ -152,6 +154,7 @@ impl CaseRunner {
         };
         let (outcome, saved) = attempt.run(self.effects.clone(), self.reserved.clone()).await;
         self.saved = saved;
+        self.effects.objects.lock().finish_deletions();
         Ok(Observed { entries: self.effects.journal.take(), outcome, let_go: None })
     }
 
@@ -167,14 +170,14 @@ impl CaseRunner {
     fn add(&self, objects: &[Mapping], pointer: &str) -> Result<(), Problem> {
         let namespace = Some(self.target.namespace.as_str()).filter(|name| !name.is_empty()).unwrap_or("default");
         for (index, object) in objects.iter().enumerate() {
-            let added = self.effects.objects.lock().add(object, &self.effects.kinds, namespace);
+            let added = self.effects.objects.lock().add(object, namespace);
             added.map_err(Problem::at(format!("{pointer}/{index}")))?;
         }
         Ok(())
     }
 
-    fn script(&self, exchanges: &Exchanges<'_>) -> Result<(), Problem> {
-        self.effects.replies.lock().put(exchanges)
+    fn script(&self, exchanges: &Exchanges<'_>, pointer: &str) -> Result<(), Problem> {
+        self.effects.replies.lock().put(exchanges, pointer)
     }
 }
 

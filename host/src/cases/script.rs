@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::cluster::Objects;
+use super::cluster::{self, Objects, Traffic};
 use super::format::KindEntry;
-use super::kinds;
 use super::replies::{Inbox, Replies};
 use crate::capability::{Caller, Checked, Effects, Journal, Operation, Socket, SqlReply, SqlSession, Statement};
 use crate::cluster::{Kind, KindName};
+use crate::document::Problem;
 use crate::reply_budget::ReplyRoom;
 use crate::rule::grant::{HttpGrant, SocketAddress, SqlPermit, TcpGrant};
 use crate::sandbox::{CallError, ErrorKind, HttpResponse};
@@ -18,14 +18,33 @@ const HOST_NAMESPACE: &str = "epilogue";
 
 #[derive(Default)]
 pub struct Scripted {
-    pub kinds: Vec<KindEntry>,
     pub objects: Mutex<Objects>,
     pub api_error: Mutex<Option<u16>>,
     pub replies: Arc<Mutex<Replies>>,
     pub journal: Journal,
+    /// Of the attempt that is running, once it has called the cluster.
+    pub traffic: Mutex<Option<Traffic>>,
 }
 
 impl Scripted {
+    pub fn new(kinds: &[KindEntry]) -> Self {
+        Self { objects: Mutex::new(Objects::new(kinds)), ..Self::default() }
+    }
+
+    /// What the plugin did that may not be meant.
+    pub fn warnings(&self) -> Vec<Problem> {
+        self.objects.lock().warnings.iter().map(|warning| Problem::new("", warning)).collect()
+    }
+
+    /// The parts of the case that have had no effect so far.
+    pub fn unused(&self) -> Vec<Problem> {
+        let kind = |(index, entry): (usize, &KindEntry)| {
+            let KindEntry { api_version, kind, .. } = entry;
+            Problem::new(format!("/kinds/{index}"), format!("no object or call used {kind} of {api_version}"))
+        };
+        self.objects.lock().kinds.unused().map(kind).chain(self.replies.lock().unused()).collect()
+    }
+
     fn api_error(&self) -> Result<(), CallError> {
         self.api_error
             .lock()
@@ -40,17 +59,27 @@ impl Effects for Scripted {
     }
 
     async fn kind(&self, name: &KindName) -> Result<Arc<Kind>, CallError> {
-        let unknown = || CallError::new(ErrorKind::UnknownKind, format!("the cluster does not serve {name}"));
-        kinds::lookup(&self.kinds, name).map(Arc::new).ok_or_else(unknown)
+        self.objects.lock().kind(name).map(Arc::new).map_err(|why| CallError::new(ErrorKind::UnknownKind, why))
     }
 
-    async fn confirm_absent(&self, _: &KindName) -> Result<(), CallError> {
-        self.api_error()
+    async fn confirm_absent(&self, name: &KindName) -> Result<(), CallError> {
+        self.api_error()?;
+        self.objects.lock().kinds.other_version(name).map_or(Ok(()), |other| {
+            Err(CallError::new(
+                ErrorKind::UnknownKind,
+                format!("cannot take {name} for absent: it is served as {other}"),
+            ))
+        })
     }
 
     async fn kubernetes(&self, operation: Operation, _: &ReplyRoom) -> Result<String, CallError> {
         self.api_error()?;
-        self.objects.lock().answer(operation).map(|json| json.to_string())
+        let (mut objects, mut traffic) = (self.objects.lock(), self.traffic.lock());
+        let traffic =
+            traffic.get_or_insert_with(|| Traffic::new(objects.all().map(|one| one.json().clone()).collect()));
+        let reply = cluster::answer(&mut objects, &operation).map_err(CallError::from);
+        traffic.note(&operation, &reply);
+        reply.map(|json| json.to_string())
     }
 
     async fn http(&self, request: &Checked, _: &HttpGrant, _: Caller<'_>) -> Result<HttpResponse, CallError> {

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::cluster::Traffic;
 use super::observed::Observed;
 use super::scrub::Scrubber;
 use crate::capability::{Call, Entry, MASK};
@@ -19,6 +20,9 @@ pub struct Transcript {
     delay_ms: Option<u128>,
     /// The plugin got a made-up reply on its way to this outcome.
     pub guess: bool,
+    /// In an offline case, the requests that reached the cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Traffic>,
 }
 
 #[derive(Serialize)]
@@ -47,6 +51,7 @@ impl Transcript {
         Self {
             guess: steps.iter().any(|step| step.what == "withheld"),
             steps,
+            cluster: None,
             outcome: ending.name(),
             reason: scrubber.text(reason),
             delay_ms: match &observed.outcome {

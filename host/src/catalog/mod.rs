@@ -24,7 +24,7 @@ pub use binding::LoadReport;
 pub use classes::{Classes, LoadedClass};
 pub use cleaner::Cleaner;
 pub use doubt::InDoubt;
-pub use listing::{Content, Listing, is_plugin};
+pub use listing::{Content, Listing, Stamp, is_plugin};
 pub use loader::Loader;
 pub use objects::{RuleObjects, SharedObjects, served_kind};
 pub use reload::Reloader;

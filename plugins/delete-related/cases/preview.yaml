@@ -30,6 +30,12 @@ attempts:
       - list Deployment.apps -n workers -l example.com/preview-uid=u7
       - {call: delete Deployment.apps pr-7 -n workers, body: {propagationPolicy: Foreground}}
       - list Deployment.*
+    # A deletion in the foreground outlasts the call, until the garbage collector has seen to the pods.
+    outcome: wait
+    reason: stage 2 of 3
+  - calls:
+      - list Ingress.*
+      - list Deployment.*
       - get ServiceAccount preview-pr-7 -n workers
       - list ClusterRoleBinding.*
       - delete ServiceAccount preview-pr-7 -n workers
@@ -45,3 +51,26 @@ object:
   metadata: {name: pr-7, namespace: previews, labels: {example.com/preview: "true"}}
 attempts:
   - {given: {apiError: 500}, outcome: retry, reason: stage 1 of 3}
+---
+name: finds a name in every namespace, and waits for a running pod to stop
+object:
+  apiVersion: v1
+  kind: ConfigMap
+  metadata: {name: pr-7, namespace: previews, labels: {example.com/preview: "true"}}
+spec:
+  config: {stages: [{apiVersion: v1, kind: Pod, allNamespaces: true, name: pr-7}]}
+  allow:
+    kubernetes: [{apiGroups: [""], resources: [pods], verbs: [list, delete], namespaces: ["*"]}]
+cluster:
+  - {apiVersion: v1, kind: Pod, metadata: {name: pr-7, namespace: edge}, spec: {nodeName: node-1}}
+  - {apiVersion: v1, kind: Pod, metadata: {name: pr-7, namespace: workers}}
+  - {apiVersion: v1, kind: Pod, metadata: {name: pr-8, namespace: workers}}
+attempts:
+  - calls:
+      - list Pod --field-selector metadata.name=pr-7
+      - delete Pod pr-7 -n edge
+      - delete Pod pr-7 -n workers
+      - list Pod *
+    outcome: wait
+    reason: edge/pr-7
+  - {calls: [list Pod *], outcome: done}

@@ -120,7 +120,6 @@ spec:
       url: https://dns.example.com/v1/records/{{ item.id }}
 http:
   - {request: GET */folder, status: 404}
-  - {request: GET *, body: [{id: 1, parent: null}]}
 attempts: [{calls: [GET */folder], outcome: done, reason: left out}]
 ---
 name: takes neither a masked name nor a short list for no match

@@ -80,6 +80,38 @@ attempts:
 # Cortex answers 200 whether or not there was one.
 again: {http: *cortex}
 ---
+name: a retired Cluster loses its Alertmanager, and the Secret that it names
+rule: mla-alertmanager
+cause: retired
+kinds: [{apiVersion: kubermatic.k8c.io/v1, kind: Cluster, namespaced: false}]
+object:
+  apiVersion: kubermatic.k8c.io/v1
+  kind: Cluster
+  metadata: {name: c1}
+  spec: {mla: {loggingEnabled: true}}
+  status: {namespaceName: cluster-c1, extendedHealth: {alertmanagerConfig: HealthStatusUp}}
+cluster:
+  - apiVersion: kubermatic.k8c.io/v1
+    kind: Alertmanager
+    metadata: {name: alertmanager, namespace: cluster-c1}
+    spec: {configSecret: {name: alerts}}
+  - {apiVersion: v1, kind: Secret, metadata: {name: alerts, namespace: cluster-c1}}
+http: &cortex
+  - {request: DELETE */api/v1/alerts, status: 200}
+attempts:
+  - calls:
+      - DELETE */api/v1/alerts
+      - get Alertmanager.*
+      - get Secret alerts -n cluster-c1
+      - delete Secret alerts -n cluster-c1
+      - get Secret alerts -n cluster-c1
+      - get Alertmanager.*
+      - delete Alertmanager.kubermatic.k8c.io alertmanager -n cluster-c1
+      - get Alertmanager.*
+      - patch Cluster.kubermatic.k8c.io c1 --subresource status
+    outcome: done
+again: {http: *cortex}
+---
 name: an organization is gone only when a read says so
 kinds: [{apiVersion: kubermatic.k8c.io/v1, kind: Project, namespaced: false}]
 object:

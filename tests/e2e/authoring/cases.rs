@@ -15,7 +15,8 @@ fn every_bundled_plugin_has_cases_and_passes_them() {
     for folder in fs::read_dir(repository_path("plugins")).unwrap().map(|entry| entry.unwrap().path()) {
         if folder.join("Cargo.toml").exists() && !folder.ends_with("sdk") {
             let (passed, stdout, stderr) = run(Host::command().arg("test").arg(&folder));
-            assert!(passed && stdout.contains("ok    "), "{}: {stdout}{stderr}", folder.display());
+            let is_clean = passed && stdout.contains("ok    ") && !stdout.contains("warning: ");
+            assert!(is_clean, "{}: {stdout}{stderr}", folder.display());
         }
     }
 }
@@ -137,4 +138,74 @@ fn a_star_does_not_cover_for_a_denial() {
         let (passed, printed) = test(&case(config, &format!("attempts: [{{calls: [{call}], outcome: done}}]")));
         assert_eq!(passed, passes, "{printed}");
     }
+}
+
+#[test]
+fn what_nothing_used_is_a_warning_with_its_line() {
+    let config =
+        format!("{{calls: [{{http: {{method: DELETE, url: '{URL}'}}}}, {{kube: {{verb: list, kind: ConfigMap}}}}]}}");
+    let rest = "\
+kinds:
+  - {apiVersion: v1, kind: Pod, plural: pods}
+  - {apiVersion: v1, kind: ConfigMap, plural: configmaps}
+  - {apiVersion: example.com/v1, kind: Cactus, plural: cacti}
+http:
+  - {request: DELETE *, status: 204}
+  - {request: DELETE *, status: 500}
+  - {request: GET *}
+sql: [{statement: SELECT 1}]
+attempts: [{given: {tcp: [{address: 'cache:1', send: PING}]}, outcome: done}]
+again: {http: [{request: DELETE *, status: 404}, {request: POST *}]}";
+    let expected = "\
+ok    cases/a.yaml
+      warning: cases/a.yaml:6: kinds[2]: no object or call used Cactus of example.com/v1
+      warning: cases/a.yaml:9: http[1]: no call used this reply to DELETE *
+      warning: cases/a.yaml:10: http[2]: no call used this reply to GET *
+      warning: cases/a.yaml:13: again.http[1]: no call used this reply to POST *
+      warning: cases/a.yaml:11: sql[0]: no call used this reply to SELECT 1
+      warning: cases/a.yaml:12: attempts[0].given.tcp[0]: no call used this reply to PING at cache:1
+
+1 passed, 0 failed
+";
+    assert_eq!(test(&case(&config, rest)), (true, expected.to_owned()));
+}
+
+#[test]
+fn a_write_that_the_api_server_would_ignore_is_a_warning() {
+    let allow = "allow: {kubernetes: [{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]}";
+    let create =
+        "{kube: {verb: create, apiVersion: example.com/v1, kind: Fern, body: {metadata: {name: a}, status: {a: b}}}}";
+    let patch =
+        "{kube: {verb: patch, apiVersion: example.com/v1, kind: Fern, name: a, body: {metadata: {lables: {a: b}}}}}";
+    let warnings = |kinds: &str| {
+        let rest = format!("kinds: [{kinds}]\nattempts: [{{outcome: wait}}]");
+        let (passed, printed) = test(&case(&format!("{{then: wait, calls: [{create}, {patch}]}}, {allow}"), &rest));
+        assert!(passed, "{printed}");
+        ["a Fern has no field metadata.lables", "give it `subresources: []` under `kinds`"]
+            .map(|text| printed.contains(text))
+    };
+    assert_eq!(warnings(""), [true, true]);
+    assert_eq!(warnings("{apiVersion: example.com/v1, kind: Fern, subresources: []}"), [true, false]);
+    assert_eq!(warnings("{apiVersion: example.com/v1, kind: Fern, validate: false}"), [false, true]);
+}
+
+#[test]
+fn a_namespace_goes_between_attempts_once_nothing_in_it_is_held() {
+    let case = "\
+object: {apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: previews, labels: {example.com/preview: a}}}
+spec:
+  config: {stages: [{apiVersion: v1, kind: Namespace, name: pr-7}]}
+  allow: {kubernetes: [{apiGroups: [''], resources: [namespaces], verbs: [get, delete], namespaces: ['*']}]}
+cluster:
+  - {apiVersion: v1, kind: Namespace, metadata: {name: pr-7}}
+  - {apiVersion: v1, kind: Secret, metadata: {name: free, namespace: pr-7}}
+  - {apiVersion: v1, kind: Secret, metadata: {name: held, namespace: pr-7, finalizers: [example.com/hold]}}
+attempts:
+  - {outcome: wait}
+  - {given: {remove: [Secret/free]}, outcome: wait}
+  - {given: {patch: {Secret/held: {metadata: {finalizers: null}}}}, outcome: done}";
+    let rule = repository_file("plugins/delete-related/preview.yaml");
+    let folder = directory(&[("rule.yaml", rule.as_bytes()), ("cases/a.yaml", case.as_bytes())]);
+    let (passed, stdout, stderr) = run(Host::command().arg("test").arg(folder.path()));
+    assert!(passed, "{stdout}{stderr}");
 }

@@ -4,6 +4,7 @@ mod cases;
 mod compatibility;
 mod compiling;
 mod errors;
+mod reports;
 mod try_out;
 mod waiting;
 

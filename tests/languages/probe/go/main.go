@@ -114,7 +114,8 @@ func write(target epilogue.Target) (epilogue.Outcome, error) {
 	jobs := epilogue.API[epilogue.PartialObject]{APIVersion: "batch/v1", Kind: "Job", Namespace: target.Namespace}
 	job, err := jobs.Get("note")
 	if err == nil && job == nil {
-		_, err = jobs.Create(object{"metadata": object{"name": "note"}})
+		pod := object{"restartPolicy": "Never", "containers": []object{{"name": "a", "image": "a"}}}
+		_, err = jobs.Create(object{"metadata": object{"name": "note"}, "spec": object{"template": object{"spec": pod}}})
 	}
 	if err == nil {
 		_, err = jobs.Patch("note", []object{{"op": "add", "path": "/metadata/labels", "value": object{"step": "one"}}})

@@ -47,7 +47,8 @@ const actions = {
   write(target) {
     const jobs = new Api("batch/v1", "Job", target.namespace);
     if (!jobs.get("note", { metadataOnly: true })) {
-      jobs.create({ metadata: { name: "note" } });
+      const pod = { restartPolicy: "Never", containers: [{ name: "a", image: "a" }] };
+      jobs.create({ metadata: { name: "note" }, spec: { template: { spec: pod } } });
     }
     jobs.patch("note", [{ op: "add", path: "/metadata/labels", value: { step: "one" } }]);
     jobs.patch("note", { status: { active: 1 } }, { subresource: "status" });

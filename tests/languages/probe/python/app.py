@@ -103,7 +103,8 @@ def sweep(target: Target) -> Outcome:
 def write(target: Target) -> Outcome:
     jobs = Api("batch/v1", "Job", target.namespace)
     if jobs.get("note", metadata_only=True) is None:
-        jobs.create({"metadata": {"name": "note"}})
+        pod = {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}
+        jobs.create({"metadata": {"name": "note"}, "spec": {"template": {"spec": pod}}})
     jobs.patch("note", [{"op": "add", "path": "/metadata/labels", "value": {"step": "one"}}])
     jobs.patch("note", {"status": {"active": 1}}, subresource="status")
     job = jobs.get("note")

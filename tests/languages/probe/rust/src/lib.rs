@@ -92,7 +92,8 @@ fn sweep(target: &Target) -> Result<Outcome> {
 fn write(target: &Target) -> Result<Outcome> {
     let jobs = Api::new("batch/v1", "Job").beside(target);
     if jobs.get_metadata("note")?.is_none() {
-        jobs.create(&json!({"metadata": {"name": "note"}}))?;
+        let pod = json!({"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]});
+        jobs.create(&json!({"metadata": {"name": "note"}, "spec": {"template": {"spec": pod}}}))?;
     }
     let label = json!([{"op": "add", "path": "/metadata/labels", "value": {"step": "one"}}]);
     jobs.patch("note", &label)?;
