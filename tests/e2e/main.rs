@@ -12,6 +12,7 @@ mod cluster_setup;
 mod deadline;
 mod explain;
 mod failures;
+mod fidelity;
 mod finalizers;
 mod http_grants;
 mod install;

@@ -76,8 +76,17 @@ impl Api {
             None => "application/json",
         };
         let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
-        let response =
-            self.0.send(request.body(Body::from(body.map(Value::to_string).unwrap_or_default().into_bytes()))?).await?;
+        self.exchange(request.body(Body::from(body.map(Value::to_string).unwrap_or_default().into_bytes()))?).await
+    }
+
+    /// Reads in another shape, such as `PartialObjectMetadata`.
+    pub async fn get_as(&self, path: &str, shape: &str) -> Result<(u16, Value)> {
+        let accept = format!("application/json;as={shape};g=meta.k8s.io;v=v1");
+        self.exchange(http::Request::get(path).header("accept", accept).body(Body::empty())?).await
+    }
+
+    async fn exchange(&self, request: http::Request<Body>) -> Result<(u16, Value)> {
+        let response = self.0.send(request).await?;
         let status = response.status().as_u16();
         let bytes = response.into_body().collect_bytes().await?;
         Ok((status, serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into())))

@@ -13,10 +13,12 @@ use project::Project;
 /// A large guest takes many seconds to compile, so one test for each language does everything with it.
 async fn works_in(project: &Project) {
     project.shell("make test").await.says(0, &["3 passed, 0 failed"]);
+    project.cases_agree_with_an_api_server().await;
     deletion::holds_then_releases(project).await;
 
     probe::replace_source(project).await;
     probe::passes_its_cases(project).await;
+    project.cases_agree_with_an_api_server().await;
     probe::refuses_bad_rules(project).await;
     probe::works_in_a_cluster(project).await;
 }

@@ -6,6 +6,8 @@ use std::process::Command;
 use epilogue_tests::{Build, Host, Ran, Scene, repository_path};
 use tempfile::TempDir;
 
+use crate::fidelity::replay;
+
 pub const NAME: &str = "dns-record";
 
 /// Every file under `folder`, relative to it and in order.
@@ -54,6 +56,10 @@ impl Project {
 
     pub async fn shell(&self, script: &str) -> Ran {
         Ran::from(shell(&self.folder, &self.cache, script)).await
+    }
+
+    pub async fn cases_agree_with_an_api_server(&self) {
+        replay::agrees(&self.shell(&format!("epilogue {}", replay::TEST)).await.says(0, &[]).json()["cases"]).await;
     }
 
     pub fn read(&self, file: &str) -> String {

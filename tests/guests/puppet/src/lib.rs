@@ -109,7 +109,10 @@ impl Plugin for Puppet {
         let checkpoint =
             target.checkpoint::<String>().map(|saved| json!({"value": saved.value, "restored": saved.restored}));
         let failure = |error: CallError| json!({"error": format!("{:?}", error.kind), "status": error.status, "message": error.message});
-        let results: Vec<_> = config.calls.into_iter().map(|call| make(call, target).unwrap_or_else(failure)).collect();
+        let mut results = Vec::new();
+        for call in config.calls {
+            results.push(make(call, target, &results).unwrap_or_else(failure));
+        }
         if let Some(url) = config.report {
             let seen = json!({
                 "build": black_box(BUILD),
@@ -129,7 +132,22 @@ impl Plugin for Puppet {
 
 plugin!(Puppet);
 
-fn make(call: Call, target: &Target) -> Result<Value, CallError> {
+/// Text such as `@2/ok/metadata/uid|none` stands for that part of the third call's result, or else for `none`.
+fn resolve(value: Value, results: &[Value]) -> Value {
+    let referent = |text: &str| {
+        let (place, otherwise) = text.strip_prefix('@')?.split_once('|')?;
+        let (index, pointer) = place.split_at(place.find('/')?);
+        Some(results.get(index.parse::<usize>().ok()?)?.pointer(pointer).cloned().unwrap_or(otherwise.into()))
+    };
+    match value {
+        Value::String(text) => referent(&text).unwrap_or(text.into()),
+        Value::Array(items) => items.into_iter().map(|item| resolve(item, results)).collect(),
+        Value::Object(fields) => fields.into_iter().map(|(name, field)| (name, resolve(field, results))).collect(),
+        other => other,
+    }
+}
+
+fn make(call: Call, target: &Target, results: &[Value]) -> Result<Value, CallError> {
     match call {
         Call::Http { method, url, headers, timeout_ms } => {
             let request = headers
@@ -144,7 +162,9 @@ fn make(call: Call, target: &Target) -> Result<Value, CallError> {
         Call::Kube { verb, api_version, kind, namespace, name, body, options } => {
             let api_version = api_version.unwrap_or("v1".to_owned());
             let at = raw::Collection { api_version, kind, namespace: namespace.or(target.namespace.clone()) };
-            let (body, options) = (body.unwrap_or_default(), options.unwrap_or(json!({})).to_string());
+            let [name, body, options] = [name.into(), body.unwrap_or_default(), options.unwrap_or(json!({}))]
+                .map(|part| resolve(part, results));
+            let (name, options) = (name.as_str().unwrap_or_default().to_owned(), options.to_string());
             let reply = match verb.as_str() {
                 "get" => raw::get(&at, &name, &options),
                 "list" => raw::list_page(&at, &options),
