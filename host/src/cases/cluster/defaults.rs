@@ -38,13 +38,15 @@ pub fn apply(object: &mut Value) {
     fill(object, &defaults);
 }
 
-/// Go reads a null in a map of text as empty text.
-pub fn empty_for_null(object: &mut Value) {
+/// In a new object, a null in a map of text is empty text. Any other is dropped, as most schemas would have it.
+pub fn resolve_nulls(object: &mut Value) {
     let data = matches!(group_kind(object), ("", "ConfigMap" | "Secret")).then_some(["/data", "/stringData"]);
     for pointer in ["/metadata/labels", "/metadata/annotations"].into_iter().chain(data.into_iter().flatten()) {
         let values = object.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flatten();
         values.for_each(|(_, value)| fill(value, &json!("")));
     }
+    let sent = std::mem::replace(object, json!({}));
+    json_patch::merge(object, &sent);
 }
 
 /// The labels and the selector by which a new Job finds its pods.

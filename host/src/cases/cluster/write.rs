@@ -21,7 +21,7 @@ pub fn create(objects: &mut Objects, at: &Collection, mut object: Value) -> Resu
         let why = format!("the object's kind is not {}", at.kind.name.kind);
         return Err(if at.traits.is_built_in { bad_request(why) } else { invalid(&at.kind, "", &why) });
     }
-    defaults::empty_for_null(&mut object);
+    defaults::resolve_nulls(&mut object);
     // The host asks for strict decoding here, and not for a patch.
     if let Some(pointer) = unknown_fields(at, &object).map_err(bad_request)?.first() {
         return Err(bad_request(format!("strict decoding error: unknown field {:?}", validation::path(pointer))));
