@@ -3,9 +3,9 @@
 .PHONY: test-languages lint-languages
 
 # The tests call with-languages themselves, since its Rust may not be the one that builds the host.
-test-languages: build ## Build and run a plugin in each language, and follow the tutorial
+test-languages: build ## Build and run a plugin in each language, with its usual libraries, and follow the tutorial
 	tests/languages/with-languages true
-	$(WITH_CONTROL_PLANE) $(CARGO) test --locked --test e2e -- --ignored languages::$(T)
+	$(WITH_BACKENDS) $(WITH_CONTROL_PLANE) $(CARGO) test --locked --test e2e -- --ignored languages::$(T)
 
 lint-languages: build ## Lint and type-check the templates and helper layers
 	tests/with-tools shellcheck shellcheck tests/languages/with-languages tests/languages/lint

@@ -26,6 +26,9 @@ use crate::text;
 const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
 const DESCRIBE_MEMORY: Size = Size::mebibytes(256);
 const BACKTRACE_FRAMES: usize = 16;
+/// Python and JavaScript are built as a snapshot of a running interpreter, which remembers what it had open.
+const STALE_HANDLE: &str = "the plugin used a file or a socket that is closed, or that was opened during its build; \
+    read files to the end at build time, and reach servers through the SDK's HTTP or TCP calls";
 
 impl Linked {
     /// Runs the plugin once. Also returns the memory that an instance takes before its first call.
@@ -192,6 +195,8 @@ fn conclude<T>(ended: wasmtime::Result<T>, state: &State) -> Result<T, String> {
             (Some(Trap::UnreachableCodeReached), _, Some(words)) | (_, Some(_), Some(words)) => {
                 format!("the plugin crashed: {words}")
             }
+            // wasmtime has no type for this error.
+            _ if error.root_cause().to_string().starts_with("unknown handle index") => STALE_HANDLE.to_owned(),
             _ => format!("the plugin crashed: {}", error.root_cause()),
         };
         let backtrace =

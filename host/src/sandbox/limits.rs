@@ -12,9 +12,9 @@ pub const CALL_BYTES: usize = 16 << 20;
 /// WASI streams, pollables and the like, which live in the host's memory.
 pub const HANDLES: usize = 2000;
 pub const RANDOM_BYTES: u64 = 1 << 20;
-/// Further `wasi:http` requests wait for their turn.
+/// Further `wasi:http` requests wait for their turn, and `http.start` refuses them.
 pub const REQUESTS_AT_ONCE: usize = 8;
-/// The `wasi:http` bodies that the host holds for an instance: requests not yet answered, and replies not yet read.
+/// The HTTP bodies that the host holds for an instance: requests not yet answered, and replies not yet read.
 pub const BODY_BYTES: usize = 32 << 20;
 /// What one handle can hold, as headers or as a piece of a body.
 pub const HEADER_BYTES: usize = 64 << 10;
@@ -30,8 +30,8 @@ pub enum Exceeded {
     #[error("the plugin wrote more than the limit of {0} lines or {1} to the log")]
     Log(usize, Size),
     #[error(
-        "the plugin holds more than {HANDLES} WASI handles; JavaScript's `fetch` never gives them back, so for \
-         hundreds of requests or megabytes of replies use `send`"
+        "the plugin holds more than {HANDLES} WASI handles; the JavaScript engine's own `fetch` never gives them back, \
+         so build with the current SDK, which replaces it, or use `send`"
     )]
     Handles,
 }

@@ -2,6 +2,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::host::types;
+use crate::system::hints;
 use crate::{ConfigError, Outcome};
 
 pub use types::ErrorKind;
@@ -52,7 +53,8 @@ impl<E: std::error::Error + 'static> From<E> for Error {
     fn from(error: E) -> Self {
         let causes = || std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
         Self {
-            message: causes().map(ToString::to_string).collect::<Vec<_>>().join(": "),
+            message: causes().map(ToString::to_string).collect::<Vec<_>>().join(": ")
+                + causes().find_map(hints::for_error).unwrap_or_default(),
             stalls: causes().any(needs_a_person),
             not_before: None,
         }

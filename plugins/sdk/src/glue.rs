@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
 use crate::bindings::exports::epilogue::plugin::guest;
+use crate::system::hints;
 use crate::{ConfigError, Outcome, Plugin, Target, json, log};
 
 pub trait Package {
@@ -49,7 +50,7 @@ impl<P: Package> guest::Guest for Export<P> {
 
 /// On wasm32-unknown-unknown a panic's message otherwise goes nowhere.
 pub(crate) fn log_panics() {
-    std::panic::set_hook(Box::new(|panic| log::error(panic.to_string())));
+    std::panic::set_hook(Box::new(|panic| log::error(hints::for_panic(panic.to_string()))));
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(config: &str) -> Result<T, ConfigError> {

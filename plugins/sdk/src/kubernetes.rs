@@ -77,6 +77,12 @@ impl Api {
         Self { collection, is_optional: false }
     }
 
+    /// Like [`Api::new`], for a type of `k8s-openapi`, as in `Api::of::<Pod>()`.
+    #[cfg(feature = "k8s-openapi")]
+    pub fn of<K: k8s_openapi::Resource>() -> Self {
+        Self::new(K::API_VERSION, K::KIND)
+    }
+
     /// Narrows to one namespace.
     pub fn in_namespace(mut self, namespace: impl Into<String>) -> Self {
         self.collection.namespace = Some(namespace.into());
@@ -138,6 +144,11 @@ impl Api {
     /// Creates an object and returns it.
     pub fn create(&self, object: &Value) -> Result<Value, CallError> {
         parse(&api::create(&self.collection, &object.to_string(), NO_OPTIONS)?)
+    }
+
+    /// Like [`Api::create`], for an object that has a type.
+    pub fn create_typed<T: Serialize + DeserializeOwned>(&self, object: &T) -> Result<T, CallError> {
+        parse(&api::create(&self.collection, &serde_json::to_string(object).map_err(CallError::json)?, NO_OPTIONS)?)
     }
 
     /// Applies a merge patch (a JSON object) or a JSON patch (an array), and returns the object.

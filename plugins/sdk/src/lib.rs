@@ -16,6 +16,7 @@ pub mod log;
 mod needs;
 mod outcome;
 pub mod sql;
+mod system;
 mod target;
 pub mod tcp;
 
@@ -24,6 +25,7 @@ pub use error::{CallError, Error, ErrorKind, Result};
 pub use needs::Needs;
 pub use outcome::{Outcome, name_some};
 pub use serde_json::{Value, json};
+pub use system::clock;
 pub use target::{Cause, Checkpoint, Target};
 
 #[doc(hidden)]

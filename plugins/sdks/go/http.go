@@ -14,7 +14,7 @@ import (
 )
 
 // Request is an HTTP request, to which the host adds the grant's credentials.
-// For libraries that want an *http.Client there is the package nethttp.
+// http.DefaultClient sends the same way.
 type Request struct {
 	Method, URL string
 	Header      map[string][]string

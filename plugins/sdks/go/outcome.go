@@ -81,7 +81,7 @@ func callError(failed *host.CallError) error {
 }
 
 func failed(err error) host.Outcome {
-	outcome := host.Outcome{State: host.Retry, Text: err.Error()}
+	outcome := host.Outcome{State: host.Retry, Text: explain(err)}
 	var chosen failure
 	var call *CallError
 	var refused *SQLError

@@ -9,7 +9,7 @@ import (
 )
 
 // Conn is a TCP connection, and an [io.ReadWriteCloser]. It ends with the attempt at the latest.
-// While a Read waits, no other goroutine runs.
+// While a Read waits, no other goroutine runs. For a library that wants a net.Conn there is [DialContext].
 type Conn struct {
 	// ReadTimeout, if set, gives up on a Read sooner than the attempt's time limit would.
 	ReadTimeout time.Duration

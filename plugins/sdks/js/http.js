@@ -13,8 +13,8 @@ const STATUSES_WITHOUT_BODY = [204, 205, 304];
  */
 
 /**
- * Like `fetch`, under the same grants, but one request at a time. Use it for hundreds of requests or megabytes of
- * replies, for which `fetch` runs out of handles. It rejects with a CallError, so a denial stalls the cleanup.
+ * Like `fetch`, under the same grants, but one request at a time. It rejects with a CallError, so a denial stalls the
+ * cleanup.
  * @param {string | URL} url
  * @param {Init} [init]
  * @returns {Promise<Response>}
@@ -27,7 +27,11 @@ export async function send(url, { method = "GET", headers = {}, body = "", timeo
     body: typeof body === "string" ? new TextEncoder().encode(body) : body,
     timeoutMs,
   };
-  const reply = callHost(() => host.send(request));
+  return toResponse(callHost(() => host.send(request)));
+}
+
+/** @param {host.Response} reply */
+export function toResponse(reply) {
   const content = STATUSES_WITHOUT_BODY.includes(reply.status) ? null : /** @type {BufferSource} */ (reply.body);
   return new Response(content, { status: reply.status, headers: reply.headers });
 }

@@ -1,5 +1,7 @@
 // Write an Epilogue plugin: `export const guest = plugin({...})`.
 
+import "./fetch.js";
+
 export * as cel from "./cel.js";
 export { send } from "./http.js";
 export { Api } from "./kubernetes.js";

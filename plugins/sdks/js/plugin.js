@@ -33,6 +33,16 @@ import { Target } from "./target.js";
 /** @typedef {{ ids: string[], next?: string }} Page */
 
 /**
+ * What to use in place of the globals that the engine lacks. Defining them would mislead packages that test for them.
+ * @type {Record<string, string | undefined>}
+ */
+const HINTS = {
+  WebSocket: "a plugin has no sockets, so use fetch, or the SDK's Connection",
+  Worker: "a plugin has one thread, so use promises",
+  XMLHttpRequest: "use fetch",
+};
+
+/**
  * The host's log. `console` goes there too.
  * @type {Record<"debug" | "info" | "warn" | "error", (message: string) => void>}
  */
@@ -143,7 +153,8 @@ function failure(error) {
 
 /** @param {unknown} error */
 function uncaught(error) {
-  const reason = `uncaught ${String(error)}`;
+  const missing = error instanceof ReferenceError ? HINTS[error.message.split(" ")[0]] : undefined;
+  const reason = `uncaught ${String(error)}${missing ? `; ${missing}` : ""}`;
   const stack = error instanceof Error ? error.stack?.trim() : undefined;
   log.error(stack ? `${reason}; stack: ${stack.replaceAll("\n", " <- ")}` : reason);
   return reason;

@@ -1,6 +1,6 @@
 """Write an Epilogue plugin: define a cleanup function, and assign `Guest = plugin(...)`."""
 
-from . import cel, http, kubernetes, sql, tcp
+from . import _compat, cel, http, kubernetes, sql, tcp
 from ._inventory import Page, inventory
 from ._outcome import CallError, ConfigError, Done, ErrorKind, Outcome, Retry, SqlError, Stalled, Wait
 from ._plugin import KubernetesNeed, Needs, plugin
@@ -29,3 +29,5 @@ __all__ = [
     "sql",
     "tcp",
 ]
+
+_compat.install()

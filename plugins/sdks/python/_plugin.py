@@ -12,6 +12,8 @@ from wit_world import exports
 from wit_world.exports import guest
 from wit_world.imports import log
 
+from ._compat.hints import causes, hint_for
+from ._compat.wire import NoReplyError
 from ._outcome import CallError, ConfigError, Done, Outcome, Retry, SqlError, Stalled, Wait, milliseconds
 from ._schema import schema_of
 from ._target import Target, current_target
@@ -101,7 +103,9 @@ def _outcome_of(error: BaseException) -> Outcome:
         return Stalled(str(error)) if error.needs_a_person else Retry(str(error))
     if isinstance(error, ConfigError):
         return Stalled(str(error))
-    return Retry(_uncaught(error))
+    # An HTTP client wraps the host's error in its own.
+    unanswered = next((cause for cause in causes(error) if isinstance(cause, NoReplyError)), None)
+    return _outcome_of(unanswered.call) if unanswered else Retry(_uncaught(error))
 
 
 def _lower(outcome: object) -> guest.Outcome:
@@ -123,9 +127,7 @@ def _uncaught(error: BaseException) -> str:
         f"{frame.f_code.co_name} ({frame.f_code.co_filename.rpartition('/')[2]}:{line})"
         for frame, line in traceback.walk_tb(error.__traceback__)
     ]
-    reason = f"uncaught {type(error).__name__}: {error}"
-    if isinstance(error, ModuleNotFoundError):
-        reason += "; import it at the top of a module, so that the build includes it"
+    reason = f"uncaught {type(error).__name__}: {error}{hint_for(error)}"
     log.write(log.Level.ERROR, f"{reason}; traceback: {' <- '.join(reversed(frames[1:]))}")
     return reason
 

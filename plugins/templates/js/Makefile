@@ -7,8 +7,8 @@ BIN := node_modules/.bin
 .PHONY: test lint
 .DELETE_ON_ERROR:
 
-$(NAME).wasm: $(shell find . -name node_modules -prune -o -name '*.js' -print) node_modules/.installed .bindings
-	$(BIN)/jco componentize plugin.js --bundle --bundle-config rolldown.config.js --wit wit --world-name $(WORLD) --out $@
+$(NAME).wasm: $(shell find . -name node_modules -prune -o -name '*.[jt]s' -print) node_modules/.installed .bindings
+	$(BIN)/jco componentize SOURCE_FILE --bundle --bundle-config rolldown.config.js --wit wit --world-name $(WORLD) --out $@
 
 test: $(NAME).wasm
 	@command -v $(EPILOGUE) >/dev/null || { echo "epilogue is not on your PATH. Add it, or run: make test EPILOGUE=/path/to/epilogue" >&2; exit 1; }
@@ -16,7 +16,7 @@ test: $(NAME).wasm
 
 lint: .bindings
 	$(BIN)/oxlint --deny-warnings --ignore-pattern node_modules --ignore-pattern .bindings
-	$(BIN)/tsc --project jsconfig.json
+	$(BIN)/tsc --project $(wildcard [jt]sconfig.json)
 
 # The contract's types, for editors and tsc.
 .bindings: Makefile wit/plugin.wit node_modules/.installed

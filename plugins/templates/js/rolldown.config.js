@@ -1,2 +1,2 @@
-// For the bundler in jco: the host provides these modules.
-export default { external: /^epilogue:/ };
+// For the bundler in jco. The SDK has the settings that let npm packages run in a plugin.
+export { default } from "./sdk/epilogue/bundler.js";

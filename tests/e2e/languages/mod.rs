@@ -2,6 +2,7 @@
 
 mod deletion;
 mod large;
+mod libraries;
 mod new;
 mod probe;
 mod project;

@@ -28,6 +28,7 @@ async fn a_project_carries_its_whole_template_the_sdk_and_the_contract() {
         ("rust", "plugins/sdk"),
         ("python", "plugins/sdks/python"),
         ("js", "plugins/sdks/js"),
+        ("ts", "plugins/sdks/js"),
         ("go", "plugins/sdks/go"),
     ] {
         let project = Project::new(language).await;
@@ -53,7 +54,7 @@ async fn a_bad_name_or_language_writes_nothing() {
         let ran = new(home.path(), &[name]).await;
         assert!(!ran.says(1, &["cannot name a plugin"]).stderr.contains('\u{1b}'));
     }
-    new(home.path(), &["a", "--lang", "cobol"]).await.says(2, &["rust, python, js, go"]);
+    new(home.path(), &["a", "--lang", "cobol"]).await.says(2, &["rust, python, js, go, ts"]);
     assert_eq!(fs::read_dir(home.path()).unwrap().count(), 0);
 }
 

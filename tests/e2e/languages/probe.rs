@@ -1,19 +1,13 @@
 //! The helper layers, through one plugin that is written in each language; see tests/languages/probe.
 
-use epilogue_tests::{CONFIG_MAP, Reply, SECRET, Scene, repository_path};
+use epilogue_tests::{CONFIG_MAP, Reply, SECRET, Scene};
 use serde_json::{Value, json};
 
-use super::project::{NAME, Project, files_in};
+use super::project::{NAME, Project};
 
 /// Builds the probe in the template's place, with the tools that the template has installed.
 pub async fn replace_source(project: &Project) {
-    std::fs::remove_file(project.folder.join("cases/record.yaml")).unwrap();
-    for part in ["common", project.language] {
-        let source = repository_path("tests/languages/probe").join(part);
-        for file in files_in(&source) {
-            std::fs::write(project.folder.join(&file), std::fs::read(source.join(&file)).unwrap()).unwrap();
-        }
-    }
+    project.overlay("probe");
     // As an author does who adds an inventory in Python or JavaScript.
     let world = "WORLD := epilogue:inventory/plugin-with-inventory@0.1.0";
     std::fs::write(project.folder.join("Makefile"), project.read("Makefile").replace("WORLD := plugin", world))

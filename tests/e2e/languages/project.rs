@@ -46,8 +46,12 @@ pub struct Project {
 
 impl Project {
     pub async fn new(language: &'static str) -> Self {
+        Self::named(language, NAME).await
+    }
+
+    pub async fn named(language: &'static str, name: &str) -> Self {
         let home = TempDir::new().unwrap();
-        let (folder, cache) = (home.path().join("an author's work").join(NAME), home.path().join("cache"));
+        let (folder, cache) = (home.path().join("an author's work").join(name), home.path().join("cache"));
         let mut command = Host::command();
         command.args(["new", "--lang", language]).arg(&folder);
         Ran::from(command).await.says(0, &[]);
@@ -60,6 +64,18 @@ impl Project {
 
     pub async fn cases_agree_with_an_api_server(&self) {
         replay::agrees(&self.shell(&format!("epilogue {}", replay::TEST)).await.says(0, &[]).json()["cases"]).await;
+    }
+
+    /// Replaces the template's source and cases with the common and this language's files of `tests/languages/SET`.
+    pub fn overlay(&self, set: &str) {
+        std::fs::remove_file(self.folder.join("cases/record.yaml")).unwrap();
+        for part in ["common", self.language] {
+            let source = repository_path("tests/languages").join(set).join(part);
+            for file in files_in(&source) {
+                let copy = self.folder.join(file.to_str().unwrap().trim_end_matches(".in"));
+                std::fs::write(copy, std::fs::read(source.join(&file)).unwrap()).unwrap();
+            }
+        }
     }
 
     pub fn read(&self, file: &str) -> String {

@@ -3,6 +3,7 @@
 pub mod calls;
 mod cel;
 mod guest_log;
+mod http;
 mod plugin;
 mod state;
 mod tcp;

@@ -3,9 +3,9 @@
 use wasmtime::Result;
 
 use super::calls::{CallError, Collection, ErrorKind, KubeCall, KubeRequest, SqlRequest};
-use super::state::{HTTP_REPLY, Reply, State};
+use super::state::{Reply, State};
 use crate::outcome::{Cause, Checkpoint, Saved};
-use crate::sandbox::bindings::epilogue::plugin::{attempt, http, kubernetes, log, sql, types};
+use crate::sandbox::bindings::epilogue::plugin::{attempt, kubernetes, log, sql, types};
 use crate::text;
 
 const MOST_NOTICES: usize = 20;
@@ -103,13 +103,6 @@ impl kubernetes::Host for State {
     async fn delete(&mut self, collection: Collection, name: String, uid: String, options: String) -> Reply<()> {
         // The API server's reply can hold the object, which a grant to delete does not cover.
         Ok(self.call_kubernetes(collection, KubeCall::Delete { name, uid }, options).await?.map(drop))
-    }
-}
-
-impl http::Host for State {
-    async fn send(&mut self, request: http::Request) -> Reply<http::Response> {
-        let reply = self.begin_call(HTTP_REPLY)?.http(request).await;
-        self.end_call(reply)
     }
 }
 

@@ -9,6 +9,7 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::calls::{AttemptContext, CallError, Capabilities, ErrorKind};
 use super::guest_log::{Channel, GuestLog};
+use super::http::Started;
 use super::wasi_http::Outgoing;
 use crate::rule::Size;
 use crate::sandbox::bindings::epilogue::plugin::log;
@@ -26,6 +27,7 @@ pub struct State {
     pub notices: Vec<String>,
     pub memory: MemoryBudget,
     pub outgoing: Outgoing,
+    pub(super) started: Started,
     waiting_for: Option<&'static str>,
     http: WasiHttpCtx,
     wasi: WasiCtx,
@@ -38,6 +40,8 @@ impl State {
         let log = GuestLog::new(capabilities.clone());
         // No files or environment unless given; sockets have to be switched off.
         let wasi = WasiCtx::builder()
+            // Libraries such as klog read the program's name without asking whether there is one.
+            .arg("plugin")
             .stdout(log.stream(Channel::Stdout))
             .stderr(log.stream(Channel::Stderr))
             .allow_tcp(false)
@@ -56,6 +60,7 @@ impl State {
             notices: Vec::new(),
             memory: MemoryBudget::new(memory),
             outgoing,
+            started: Started::default(),
             waiting_for: None,
             http,
             wasi,
@@ -68,7 +73,7 @@ impl State {
         if self.context.as_ref().is_some_and(|context| context.capabilities.is_short_of_room()) {
             return Some("memory for a large reply, which other attempts hold");
         }
-        self.waiting_for.or(self.outgoing.is_waiting().then_some(HTTP_REPLY))
+        self.waiting_for.or((self.outgoing.is_waiting() || !self.started.is_empty()).then_some(HTTP_REPLY))
     }
 
     pub(super) fn context(&mut self) -> Result<&mut AttemptContext> {

@@ -123,16 +123,21 @@ impl Outgoing {
     }
 
     fn reserve(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Error> {
+        self.room_for(bytes).map_err(failure)
+    }
+
+    pub(super) fn room_for(&self, bytes: usize) -> Result<OwnedSemaphorePermit, String> {
         self.room.clone().try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX)).map_err(|_| {
-            failure(format!(
-                "unsent requests and unread replies are over the limit of {} MiB",
-                limits::BODY_BYTES >> 20
-            ))
+            format!("unsent requests and unread replies are over the limit of {} MiB", limits::BODY_BYTES >> 20)
         })
     }
 
-    fn refusal(&self, error: CallError) -> Error {
+    pub(super) fn note_error(&self, error: &CallError) {
         *self.last_error.lock() = Some(error.message.clone());
+    }
+
+    fn refusal(&self, error: CallError) -> Error {
+        self.note_error(&error);
         if error.kind != ErrorKind::Denied {
             return failure(error.message);
         }

@@ -1,5 +1,6 @@
 import importlib
 import logging
+import urllib.request
 from datetime import timedelta
 from typing import Any, NotRequired, TypedDict, cast
 
@@ -68,6 +69,8 @@ def cleanup(target: Target, config: Config) -> Outcome:
                 return Done(f"got {b''.join(iter(connection.receive, b'')).decode()}")
         case "memo":
             return memo(target)
+        case "urllib":
+            return Done(urllib.request.urlopen(config["urls"][0], b"ping").read().decode())
         case "nothing":
             return cast(Outcome, None)
         case "import":

@@ -41,6 +41,8 @@ enum Language {
     Js,
     #[value(alias = "golang")]
     Go,
+    #[value(alias = "typescript")]
+    Ts,
 }
 
 pub fn execute(Options { folder, update, lang }: &Options) -> Result<ExitCode> {

@@ -17,11 +17,11 @@ attempts:
     outcome: done
     reason: 2 bytes, pong
 ---
-name: says what to do when fetch has used up the handles
+name: fetches as often as it likes
 object: {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}}
 spec: {config: {action: fetch-often, urls: ["https://api.example.com/a"]}}
 http: [{request: POST *, body: x}]
-attempts: [{outcome: retry, reason: use `send`}]
+attempts: [{outcome: done, reason: 1000 bytes}]
 ---
 name: sends as often as it likes, and takes a reply with no body
 object: {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}}

@@ -7,3 +7,9 @@ name: explains an import that comes too late
 object: {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}}
 spec: {config: {action: import}}
 attempts: [{outcome: retry, reason: import it at the top of a module}]
+---
+name: adapts a client that was imported before the SDK
+object: {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}}
+spec: {config: {action: urllib, urls: ["https://api.example.com/a"]}}
+http: [{request: POST https://api.example.com/a, body: pong}]
+attempts: [{outcome: done, reason: pong}]
