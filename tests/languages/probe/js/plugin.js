@@ -1,3 +1,5 @@
+import * as host from "epilogue:plugin/http@0.1.0";
+
 import { Api, ConfigError, Connection, Stalled } from "./sdk/epilogue/index.js";
 import { cel, done, inventoryOf, log, plugin, send, sql, unexpected, wait } from "./sdk/epilogue/index.js";
 
@@ -90,6 +92,20 @@ const actions = {
   fetch: (_, { urls }) => post(fetch, urls),
   "post-often": (_, { urls = [] }) => post(send, Array(1000).fill(urls[0])),
   "fetch-often": (_, { urls = [] }) => post(fetch, Array(1000).fill(urls[0])),
+
+  // The SDK's `fetch` never reaches this limit of the host's.
+  "start-many"(_, { urls = [] }) {
+    const start = () => host.start({ method: "POST", url: urls[0], headers: [], body: new Uint8Array() });
+    const ids = Array.from({ length: 8 }, start);
+    try {
+      return done(`started ${start()}`);
+    } catch (refusal) {
+      ids.forEach((id) => host.cancel(id));
+      const [last, answered] = [start(), host.nextReply(60_000)?.[0]];
+      const { message } = /** @type {{ payload: Error }} */ (refusal).payload;
+      return done(`${message}; only the last is answered: ${last === answered && !host.nextReply(0)}`);
+    }
+  },
 
   // @ts-expect-error: the slip that this action is for.
   nothing() {},

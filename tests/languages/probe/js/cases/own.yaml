@@ -28,3 +28,9 @@ object: {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}}
 spec: {config: {action: post-often, urls: ["https://api.example.com/a"]}}
 http: [{request: POST *, status: 204}, {request: POST *, headers: {x-reply: pong}, body: x}]
 attempts: [{outcome: done, reason: "999 bytes, pong"}]
+---
+name: may start eight requests, and gets no reply to one that it has cancelled
+object: {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}}
+spec: {config: {action: start-many, urls: ["https://api.example.com/a"]}}
+http: [{request: POST *}]
+attempts: [{outcome: done, reason: "8 started requests at once; only the last is answered: true"}]
