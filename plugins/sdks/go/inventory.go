@@ -2,6 +2,7 @@ package epilogue
 
 import (
 	"encoding/json"
+	"errors"
 	"reflect"
 
 	"epilogue.dev/epilogue/internal/host"
@@ -41,7 +42,10 @@ func (i Inventory[Config]) listPage(text, cursor string) (string, error) {
 		return "", err
 	}
 	page, err := i.ListPage(config, cursor)
+	if err != nil {
+		return "", errors.New(explain(err))
+	}
 	// A nil slice would be written as null.
 	page.IDs = append([]string{}, page.IDs...)
-	return mustEncode(page), err
+	return mustEncode(page), nil
 }

@@ -38,14 +38,18 @@ async function fetch(input, init) {
  * @returns {Promise<host.Response>}
  */
 function exchange(request, signal) {
-  return new Promise((resolve, reject) => {
+  let onAbort = () => {};
+  const reply = new Promise((resolve, reject) => {
     if (signal?.aborted) throw signal.reason;
     const entry = { request, resolve, reject };
-    signal?.addEventListener("abort", () => abort(entry, signal.reason), { once: true });
+    onAbort = () => abort(entry, signal?.reason);
+    signal?.addEventListener("abort", onAbort);
     queued.add(entry);
     startQueued();
     pumpSoon();
   });
+  // One signal may serve many requests, and would keep their bodies in memory.
+  return reply.finally(() => signal?.removeEventListener("abort", onAbort));
 }
 
 /**
