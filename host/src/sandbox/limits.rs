@@ -30,8 +30,8 @@ pub enum Exceeded {
     #[error("the plugin wrote more than the limit of {0} lines or {1} to the log")]
     Log(usize, Size),
     #[error(
-        "the plugin holds more than {HANDLES} WASI handles; the JavaScript engine's own `fetch` never gives them back, \
-         so build with the current SDK, which replaces it, or use `send`"
+        "the plugin holds more than {HANDLES} WASI handles; in JavaScript, timers take them, and so does `fetch` \
+         unless it is the current SDK's; update the SDK, or use `send`"
     )]
     Handles,
 }

@@ -4,6 +4,7 @@ import * as host from "epilogue:plugin/http@0.1.0";
 
 import { toResponse } from "./http.js";
 import { CallError, callHost } from "./outcome.js";
+import "./timeouts.js";
 
 /** @import { Request as HostRequest } from "epilogue:plugin/http@0.1.0" */
 /** @typedef {{ request: HostRequest, resolve(reply: host.Response): void, reject(error: unknown): void }} Exchange */

@@ -25,7 +25,8 @@ export async function withAxios(url: string): Promise<string> {
 
 /** More requests than the host has handles, in turn and then all at once. */
 export async function often(url: string): Promise<string> {
-  const post = async () => (await keptFetch(`${url}/`, { method: "POST", body: "x" })).text();
+  const post = async () =>
+    (await keptFetch(`${url}/`, { method: "POST", body: "x", signal: AbortSignal.timeout(300_000) })).text();
   const postInTime = async () => (await axios.post(`${url}/`, "x", { timeout: 30_000 })).data;
   let text = "";
   for (let count = 0; count < 2100; count += 1) text += await postInTime();

@@ -54,7 +54,7 @@ fn sdk(language: Language) -> Files {
         Language::Js | Language::Ts => {
             embed!("plugins/sdks/js":
                 "cel.js", "http.js", "index.js", "kubernetes.js", "outcome.js", "plugin.js", "sql.js", "target.js", "tcp.js",
-                "bundler.js", "fetch.js",
+                "bundler.js", "fetch.js", "timeouts.js",
             )
         }
         Language::Go => embed!("plugins/sdks/go":
