@@ -10,7 +10,10 @@ use epilogue_sdk::Result;
 pub fn attempt(name: &str) -> Result<String> {
     Ok(match name {
         "file" => std::fs::read_to_string("settings.json")?,
-        "socket" => format!("{:?}", std::net::TcpStream::connect("127.0.0.1:1").expect("it connects")),
+        "socket" => format!(
+            "{:?}",
+            std::net::TcpStream::connect("127.0.0.1:1").expect("it connects")
+        ),
         #[expect(clippy::disallowed_methods)]
         "thread" => format!("{:?}", std::thread::spawn(|| ())),
         #[expect(clippy::disallowed_methods)]
@@ -21,7 +24,9 @@ pub fn attempt(name: &str) -> Result<String> {
             "slept".to_owned()
         }
         // What an interpreter does with a handle that it got during its build.
-        "stale" => unsafe { wasip2::io::poll::Pollable::from_handle(8) }.ready().to_string(),
+        "stale" => unsafe { wasip2::io::poll::Pollable::from_handle(8) }
+            .ready()
+            .to_string(),
         _ => print(),
     })
 }
