@@ -1,49 +1,17 @@
 //! The interface `http`: a request that the guest waits for, or several that run side by side.
 
-use std::collections::BTreeMap;
-use std::future::poll_fn;
-use std::pin::Pin;
-use std::task::Poll;
 use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
 use tracing::Instrument;
 use wasmtime::Result;
-use wasmtime_wasi::runtime::{AbortOnDropJoinHandle, spawn};
+use wasmtime_wasi::runtime::spawn;
 
 use super::calls::{CallError, ErrorKind};
 use super::state::{HTTP_REPLY, Reply, State};
 use super::wasi_http::Outgoing;
 use crate::sandbox::bindings::epilogue::plugin::http::{self, Request, Response};
 use crate::sandbox::limits;
-
-/// A reply counts against the instance's limit on bodies until the guest takes it.
-type Unread = Result<(Response, OwnedSemaphorePermit), CallError>;
-
-/// The requests that the guest has started, and whose replies it has yet to take. They end with the instance.
-#[derive(Default)]
-pub struct Started {
-    tasks: BTreeMap<u32, AbortOnDropJoinHandle<Unread>>,
-    last_id: u32,
-}
-
-impl Started {
-    pub fn is_empty(&self) -> bool {
-        self.tasks.is_empty()
-    }
-
-    /// Cancel-safe.
-    async fn next(&mut self) -> (u32, Unread) {
-        poll_fn(|context| {
-            let ended = self.tasks.iter_mut().find_map(|(id, task)| match Pin::new(task).poll(context) {
-                Poll::Ready(reply) => Some((*id, reply)),
-                Poll::Pending => None,
-            });
-            ended.inspect(|(id, _)| _ = self.tasks.remove(id)).map_or(Poll::Pending, Poll::Ready)
-        })
-        .await
-    }
-}
 
 fn reserve(outgoing: &Outgoing, body: &[u8]) -> Result<OwnedSemaphorePermit, CallError> {
     outgoing.room_for(body.len()).map_err(|why| CallError::new(ErrorKind::TooLarge, why))

@@ -5,6 +5,7 @@ mod cel;
 mod guest_log;
 mod http;
 mod plugin;
+mod started;
 mod state;
 mod tcp;
 mod wasi_http;

@@ -9,7 +9,7 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::calls::{AttemptContext, CallError, Capabilities, ErrorKind};
 use super::guest_log::{Channel, GuestLog};
-use super::http::Started;
+use super::started::Started;
 use super::wasi_http::Outgoing;
 use crate::rule::Size;
 use crate::sandbox::bindings::epilogue::plugin::log;
