@@ -27,7 +27,8 @@ fn inodes(folder: &Path) -> Vec<u64> {
 
 #[tokio::test]
 async fn the_sdk_and_the_contract_are_refreshed_and_nothing_else_is_touched() {
-    for (language, sdk, extension) in [("rust", "src/", "rs"), ("python", "", "py"), ("js", "", "js"), ("go", "", "go")]
+    for (language, sdk, extension) in
+        [("rust", "src/", "rs"), ("python", "", "py"), ("js", "", "js"), ("ts", "", "js"), ("go", "", "go")]
     {
         let (project, temporary) = (Project::new(language).await, TempDir::new().unwrap());
         let at = |file: &str| project.folder.join(file);
