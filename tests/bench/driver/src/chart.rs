@@ -40,7 +40,8 @@ pub fn svg(results: &Results) -> Option<String> {
 fn bar(contender: Contender, samples: &[f64], scale: f64, y: f64) -> String {
     let [least, median, most] = spread(samples);
     let x = |value: f64| (LABEL_WIDTH + value * scale).round();
-    let colour = if contender == Contender::Epilogue { "#2a6fdb" } else { "#b4bac3" };
+    let colour =
+        if matches!(contender, Contender::Epilogue | Contender::EpilogueWatch) { "#2a6fdb" } else { "#b4bac3" };
     format!(
         "<text x='{}' y='{y}' text-anchor='end'>{contender}</text>\
          <rect x='{LABEL_WIDTH}' y='{}' width='{}' height='16' fill='{colour}'/>\

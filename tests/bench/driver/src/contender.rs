@@ -14,6 +14,7 @@ use crate::arena::{Arena, until};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Contender {
     Epilogue,
+    EpilogueWatch,
     Floor,
     ControllerRuntime,
     ControllerRuntimeMetadata,
@@ -27,6 +28,7 @@ impl fmt::Display for Contender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Epilogue => "Epilogue",
+            Self::EpilogueWatch => "Epilogue, freshness: Watch",
             Self::Floor => "floor",
             Self::ControllerRuntime => "controller-runtime",
             Self::ControllerRuntimeMetadata => "controller-runtime, metadata only",
@@ -41,12 +43,19 @@ impl fmt::Display for Contender {
 impl Contender {
     pub const CONTROLLERS: [Self; 5] = [Self::Epilogue, Self::Floor, Self::ControllerRuntime, Self::KubeRs, Self::Kopf];
 
+    pub const CLEANERS: [Self; 6] =
+        [Self::Epilogue, Self::Floor, Self::EpilogueWatch, Self::ControllerRuntime, Self::KubeRs, Self::Kopf];
+
     /// Without a URL, its cleanup is empty.
     pub fn start(self, arena: &Arena, cleanup_url: Option<&str>) -> Result<Running> {
         let built = |name: &str| target_dir().join("peers").join(name).display().to_string();
         let command = match self {
-            Self::Epilogue => {
-                write_rule(arena, "bench", cleanup_url, "!held")?;
+            Self::Epilogue | Self::EpilogueWatch => {
+                let mut spec = cleanup(arena, cleanup_url)?;
+                if self == Self::EpilogueWatch {
+                    spec["freshness"] = json!("Watch");
+                }
+                write_spec(arena, "bench", spec, "!held")?;
                 return Running::host(arena);
             }
             Self::Floor => vec![built("floor")],
@@ -67,7 +76,11 @@ pub fn python_peer(file: &str) -> Result<[String; 2]> {
 }
 
 pub fn write_rule(arena: &Arena, name: &str, cleanup_url: Option<&str>, selector: &str) -> Result<()> {
-    let spec = match cleanup_url {
+    write_spec(arena, name, cleanup(arena, cleanup_url)?, selector)
+}
+
+fn cleanup(arena: &Arena, url: Option<&str>) -> Result<Value> {
+    Ok(match url {
         Some(url) => json!({
             "plugin": "http-call",
             "config": {"method": "DELETE", "url": format!("{url}/{{{{ object.metadata.name }}}}")},
@@ -77,8 +90,7 @@ pub fn write_rule(arena: &Arena, name: &str, cleanup_url: Option<&str>, selector
             std::fs::write(arena.plugin_dir().join("nothing.wasm"), Build::guest("nothing"))?;
             json!({"plugin": "nothing"})
         }
-    };
-    write_spec(arena, name, spec, selector)
+    })
 }
 
 pub fn write_spec(arena: &Arena, name: &str, mut spec: Value, selector: &str) -> Result<()> {
@@ -96,10 +108,10 @@ pub struct Running {
 impl Running {
     /// Epilogue, with whatever the plugin directory holds.
     pub fn host(arena: &Arena) -> Result<Self> {
-        Self::host_with(arena, "--namespace=bench")
+        Self::host_with(arena, &["--namespace=bench"])
     }
 
-    pub fn host_with(arena: &Arena, flag: &str) -> Result<Self> {
+    pub fn host_with(arena: &Arena, flags: &[&str]) -> Result<Self> {
         let path = |path: PathBuf| path.display().to_string();
         let command = [
             format!("EPILOGUE_BUNDLED_DIR={}", path(Build::bundled_dir())),
@@ -107,10 +119,9 @@ impl Running {
             path(target_dir().join("release/epilogue").canonicalize().context("`make bench` builds the host")?),
             "run".to_owned(),
             "--admin-addr=127.0.0.1:0".to_owned(),
-            flag.to_owned(),
             format!("--plugin-dir={}", path(arena.plugin_dir())),
         ];
-        Ok(Self::spawn(arena, command))
+        Ok(Self::spawn(arena, command.into_iter().chain(flags.iter().map(ToString::to_string))))
     }
 
     /// With no environment but what `command` begins with, so that no proxy or tuning gets in.

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::contender::Contender;
 
+/// A case, a measure and a contender.
+pub type Series<'a> = (&'a str, &'a str, Contender);
+
 #[derive(Default)]
 pub struct Results {
     rows: Vec<Row>,
@@ -36,8 +39,10 @@ impl Results {
         row.samples.get(&contender).map(Vec::as_slice)
     }
 
-    pub fn median(&self, case: &str, measure: &str, contender: Contender) -> Option<f64> {
-        self.samples(case, measure, contender).map(median)
+    /// One for each round that both ran in, since the rounds differ more than the contenders do.
+    pub fn ratios(&self, ours: Series<'_>, theirs: Series<'_>) -> Option<Vec<f64>> {
+        let [ours, theirs] = [ours, theirs].map(|(case, measure, contender)| self.samples(case, measure, contender));
+        Some(ours?.iter().zip(theirs?).map(|(ours, theirs)| ours / theirs).collect())
     }
 
     /// Markdown for the cases that have not been printed yet.
@@ -50,21 +55,20 @@ impl Results {
 fn table(rows: &[Row]) -> String {
     let contenders: Vec<_> = rows[0].samples.keys().collect();
     let line = |first: &str, cells: Vec<String>| format!("| {first} | {} |\n", cells.join(" | "));
-    let mut text = format!("\n{}: median (least to most), Epilogue's ratio to it\n\n", rows[0].case);
+    let mut text = format!("\n{}: median (least to most)\n\n", rows[0].case);
     text += &line("", contenders.iter().map(ToString::to_string).collect());
     text += &line("---", vec!["---".to_owned(); contenders.len()]);
     for row in rows {
-        let ours = row.samples.get(&Contender::Epilogue).map(|samples| median(samples));
-        let cell = |contender: &&Contender| {
-            let Some(samples) = row.samples.get(contender) else { return String::new() };
-            let [least, middle, most] = spread(samples);
-            let ratio = ours.filter(|_| **contender != Contender::Epilogue && middle > 0.0);
-            let ratio = ratio.map(|ours| format!(", {:.2}×", ours / middle)).unwrap_or_default();
-            format!("{} ({} to {}){ratio}", figure(middle), figure(least), figure(most))
-        };
+        let cell =
+            |contender: &&Contender| row.samples.get(contender).map(|samples| summary(samples)).unwrap_or_default();
         text += &line(row.measure, contenders.iter().map(cell).collect());
     }
     text
+}
+
+pub fn summary(samples: &[f64]) -> String {
+    let [least, middle, most] = spread(samples).map(figure);
+    format!("{middle} ({least} to {most})")
 }
 
 pub fn median(samples: &[f64]) -> f64 {

@@ -1,7 +1,7 @@
-//! Holds the medians against what Epilogue aims for.
+//! Holds the medians against what Epilogue aims for. A ratio is taken in each round.
 
 use crate::contender::Contender::{self, *};
-use crate::results::{Results, figure, percentile};
+use crate::results::{Results, figure, median, percentile, summary};
 use crate::workloads::{P50, P99, PEAK, backlog, bucket, call, held, memory, owners, reload, restart, single, teams};
 
 #[derive(Clone, Copy)]
@@ -30,15 +30,22 @@ impl Table<'_> {
     fn speed(&mut self) {
         for objects in [backlog::FEW, backlog::MANY] {
             for case in [false, true].map(|calls_backend| backlog::case(objects, calls_backend)) {
-                for (peer, least) in [(Floor, 0.9), (Kopf, 2.0), (ControllerRuntime, 0.8)] {
+                for (peer, least) in [(Floor, 0.95), (Kopf, 2.0), (ControllerRuntime, 0.8)] {
                     self.against(&case, backlog::RATE, peer, AtLeast(least));
                 }
                 self.against(&case, backlog::CPU, Floor, AtMost(1.75));
                 self.against(&case, backlog::CPU, ControllerRuntime, AtMost(1.0));
-                self.requests(&case, 2.0);
+                self.requests(&case, Epilogue, 2.0);
+
+                self.pair(&case, backlog::RATE, [EpilogueWatch, ControllerRuntime], AtLeast(0.95));
+                self.pair(&case, backlog::CPU, [EpilogueWatch, ControllerRuntime], AtMost(0.8));
+                if objects == backlog::FEW {
+                    self.pair(&case, backlog::CPU_WITH_START, [EpilogueWatch, ControllerRuntime], AtMost(0.8));
+                }
+                self.requests(&case, EpilogueWatch, 1.2);
             }
         }
-        self.requests(backlog::PROTECT, 1.0);
+        self.requests(backlog::PROTECT, Epilogue, 1.0);
         self.against(single::CASE, P50, ControllerRuntime, AtMost(1.5));
         self.against(single::CASE, P99, ControllerRuntime, AtMost(1.5));
         self.against(&bucket::case(bucket::MANY), bucket::SECONDS, Boto3, AtMost(1.5));
@@ -59,6 +66,7 @@ impl Table<'_> {
                 self.relative((&many, measure), (&few, measure), "that of 10000", AtMost(10.0));
             }
         }
+        self.alone(restart::HUGE_CASE, PEAK, AtMost(100.0));
         for case in &memory::SIZES[1..] {
             self.relative((case, PEAK), (memory::SIZES[0], PEAK), "that of small ones", AtMost(1.5));
         }
@@ -99,39 +107,43 @@ impl Table<'_> {
     }
 
     /// To two places, since the ledger's heartbeat adds thousandths.
-    fn requests(&mut self, case: &str, most: f64) {
-        let found = self.results.median(case, backlog::REQUESTS, Epilogue);
-        self.row(case, backlog::REQUESTS, found.map(|found| (found * 100.0).round() / 100.0), AtMost(most));
+    fn requests(&mut self, case: &str, contender: Contender, most: f64) {
+        let rounded = |samples: &[f64]| samples.iter().map(|found| (found * 100.0).round() / 100.0).collect();
+        let found = self.results.samples(case, backlog::REQUESTS, contender).map(rounded);
+        self.row(case, &format!("{} of {contender}", backlog::REQUESTS), found, AtMost(most));
     }
 
     /// In any round.
     fn never(&mut self, case: &str, measure: &str) {
-        let most = self.results.samples(case, measure, Epilogue).map(|samples| percentile(samples, 1.0));
+        let most = self.results.samples(case, measure, Epilogue).map(|samples| vec![percentile(samples, 1.0)]);
         self.row(case, measure, most, AtMost(0.0));
     }
 
     fn alone(&mut self, case: &str, measure: &str, bound: Bound) {
-        self.row(case, measure, self.results.median(case, measure, Epilogue), bound);
+        self.row(case, measure, self.results.samples(case, measure, Epilogue).map(Vec::from), bound);
     }
 
     fn against(&mut self, case: &str, measure: &str, peer: Contender, bound: Bound) {
-        let [ours, theirs] = [Epilogue, peer].map(|contender| self.results.median(case, measure, contender));
-        self.row(case, &format!("{measure} ÷ {peer}"), ours.zip(theirs).map(|(ours, theirs)| ours / theirs), bound);
+        self.pair(case, measure, [Epilogue, peer], bound);
+    }
+
+    fn pair(&mut self, case: &str, measure: &str, [ours, peer]: [Contender; 2], bound: Bound) {
+        let ratios = self.results.ratios((case, measure, ours), (case, measure, peer));
+        self.row(case, &format!("{measure} of {ours} ÷ {peer}"), ratios, bound);
     }
 
     fn relative(&mut self, subject: (&str, &str), base: (&str, &str), base_name: &str, bound: Bound) {
-        let [ours, base] = [subject, base].map(|(case, measure)| self.results.median(case, measure, Epilogue));
-        let ratio = ours.zip(base).map(|(ours, base)| ours / base);
-        self.row(subject.0, &format!("{} ÷ {base_name}", subject.1), ratio, bound);
+        let ratios = self.results.ratios((subject.0, subject.1, Epilogue), (base.0, base.1, Epilogue));
+        self.row(subject.0, &format!("{} ÷ {base_name}", subject.1), ratios, bound);
     }
 
-    fn row(&mut self, case: &str, measure: &str, found: Option<f64>, bound: Bound) {
+    fn row(&mut self, case: &str, measure: &str, found: Option<Vec<f64>>, bound: Bound) {
         let Some(found) = found else { return };
         let (sign, limit, is_met) = match bound {
-            AtLeast(limit) => ("≥", limit, found >= limit),
-            AtMost(limit) => ("≤", limit, found <= limit),
+            AtLeast(limit) => ("≥", limit, median(&found) >= limit),
+            AtMost(limit) => ("≤", limit, median(&found) <= limit),
         };
         let verdict = if is_met { "met" } else { "MISSED" };
-        self.rows += &format!("| {case} | {measure} | {} | {sign} {} | {verdict} |\n", figure(found), figure(limit));
+        self.rows += &format!("| {case} | {measure} | {} | {sign} {} | {verdict} |\n", summary(&found), figure(limit));
     }
 }

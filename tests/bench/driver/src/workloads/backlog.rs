@@ -16,6 +16,7 @@ pub const FEW: usize = 2_000;
 pub const MANY: usize = 20_000;
 pub const RATE: &str = "objects/s";
 pub const CPU: &str = "CPU ms/object";
+pub const CPU_WITH_START: &str = "CPU ms/object, with the start";
 pub const REQUESTS: &str = "requests/object";
 pub const PROTECT: &str = "Protecting objects that exist";
 const VERBS: [&str; 3] = ["GET", "PATCH", "PUT"];
@@ -32,7 +33,7 @@ pub async fn delete(options: &Options, results: &mut Results, objects: usize, ro
             let course = Course::new(Phase::Deleting, calls_backend.then_some(backend)).await?;
             // kopf takes longer over many objects than the others together, so one round has to do.
             let sits_out = |contender: &Contender| *contender == Contender::Kopf && objects > FEW && round > 0;
-            for contender in options.lineup(&Contender::CONTROLLERS, round).into_iter().filter(|it| !sits_out(it)) {
+            for contender in options.lineup(&Contender::CLEANERS, round).into_iter().filter(|it| !sits_out(it)) {
                 results.add(&case(objects, calls_backend), contender, &course.measure(contender, objects).await?);
             }
         }
@@ -70,7 +71,7 @@ impl Course {
     }
 
     /// A run with one object shows what starting costs, which is taken off.
-    async fn measure(&self, contender: Contender, objects: usize) -> Result<[(&'static str, f64); 5]> {
+    async fn measure(&self, contender: Contender, objects: usize) -> Result<[(&'static str, f64); 6]> {
         // This one fills the contender's caches on disk.
         self.run(contender, 1).await?;
         let (start, all) = (self.run(contender, 1).await?, self.run(contender, objects + 1).await?);
@@ -78,6 +79,7 @@ impl Course {
         Ok([
             (RATE, each(start.time, all.time).recip()),
             (CPU, each(start.cpu, all.cpu) * 1e3),
+            (CPU_WITH_START, all.cpu.as_secs_f64() * 1e3 / (objects + 1) as f64),
             ("control plane CPU ms/object", each(start.server_cpu, all.server_cpu) * 1e3),
             (REQUESTS, (all.requests - start.requests) / objects as f64),
             (PEAK, all.peak),

@@ -29,7 +29,7 @@ pub async fn run(options: &Options, results: &mut Results) -> Result<()> {
         let body = json!({"metadata": {"labels": {"held": "yes"}}});
         let mould = async |phase| arena.mould_of(phase, "epilogue.dev/failing", body.clone()).await;
         let (live, deleting) = (mould(Phase::Protected).await?, mould(Phase::Deleting).await?);
-        arena.store.put(&arena.mould(Phase::Protected).await?, HEALTHY..HEALTHY + 5000).await?;
+        arena.store.put(&arena.mould(Phase::Protected).await?, HEALTHY..HEALTHY + 10_000).await?;
         arena.seed(&live, 0..held).await?;
         write_rule(&arena, "failing", Some(&backend.url), "held")?;
         let host = Epilogue.start(&arena, None)?;

@@ -31,6 +31,8 @@ pub enum Workload {
     Single,
     /// A start and a relist among 10,000 and 100,000 protected objects
     Restart,
+    /// A start, the periodic check and a relist among 1,000,000 protected objects; needs 12 GiB
+    Million,
     /// A start among 100,000 unprotected objects and 100 deleting ones
     Priority,
     /// Memory with every bundled plugin loaded
@@ -60,6 +62,7 @@ impl Workload {
             Self::Protect => backlog::protect(options, results).await,
             Self::Single => single::run(options, results).await,
             Self::Restart => restart::among_protected(options, results).await,
+            Self::Million => restart::among_a_million(options, results).await,
             Self::Priority => restart::among_unprotected(options, results).await,
             Self::Idle => memory::idle(options, results).await,
             Self::Large => memory::large(options, results).await,

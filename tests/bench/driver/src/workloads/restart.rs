@@ -8,11 +8,13 @@ use futures::StreamExt;
 use super::PEAK;
 use crate::arena::{Arena, OBJECTS, Phase, until};
 use crate::contender::Contender::*;
+use crate::contender::Running;
 use crate::results::Results;
 use crate::{Options, usage};
 
 pub const FEW: usize = 10_000;
 pub const MANY: usize = 100_000;
+pub const HUGE_CASE: &str = "Start, periodic check and relist among 1000000 protected objects";
 pub const SECONDS: &str = "s until the deleting are gone";
 pub const WRITES: &str = "writes to protected objects";
 pub const ADDS_AHEAD: &str = "adds ahead of the last release";
@@ -60,6 +62,33 @@ pub async fn among_protected(options: &Options, results: &mut Results) -> Result
                 results.add(&protected_case(objects), contender, &measured[..2 + usize::from(contender == Epilogue)]);
             }
         }
+    }
+    Ok(())
+}
+
+pub async fn among_a_million(options: &Options, results: &mut Results) -> Result<()> {
+    let objects = options.count(1_000_000);
+    let last = objects..objects + 1;
+    for _ in options.rounds(1) {
+        let mut arena = Arena::start().await?;
+        warm_up(&arena).await?;
+        let (protected, deleting) = (arena.mould(Phase::Protected).await?, arena.mould(Phase::Deleting).await?);
+        arena.store.put(&protected, 0..objects).await?;
+        arena.seed(&deleting, last.clone()).await?;
+        let (lists, start) = (arena.requests("configmaps", &["LIST"]).await?, Instant::now());
+        let host = Running::host_with(&arena, &["--namespace=bench", "--resync-interval=1m"])?;
+        host.sees_through(arena.gone(last.clone())).await?;
+        let seconds = start.elapsed().as_secs_f64();
+
+        let pages = async || anyhow::Ok(arena.requests("configmaps", &["LIST"]).await? - lists);
+        let first_list = pages().await?;
+        let has_checked = async || Ok(pages().await? >= 2.0 * first_list);
+        host.sees_through(until("the periodic check has listed", Duration::from_secs(2), has_checked)).await?;
+
+        let store = arena.store.clone();
+        arena.plane.restart_api_server_after(store.put(&deleting, last.clone()), &[]).await?;
+        host.sees_through(arena.gone(last.clone())).await?;
+        results.add(HUGE_CASE, Epilogue, &[(SECONDS, seconds), (PEAK, usage::peak(&host.process)?)]);
     }
     Ok(())
 }

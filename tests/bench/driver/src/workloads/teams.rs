@@ -53,7 +53,7 @@ pub async fn run(options: &Options, results: &mut Results) -> Result<()> {
         arena.seed(&arena.mould_of(Phase::Protected, TEAM_FINALIZER, json!({})).await?, 0..2000).await?;
 
         let (watches, started) = (arena.watches("configmaps").await?, Instant::now());
-        let host = Running::host_with(arena, "--cluster-rules")?;
+        let host = Running::host_with(arena, &["--cluster-rules"])?;
         host.sees_through(teams.all_ready(&format!("{GROUP}/namespacerules"), Duration::from_millis(500))).await?;
         let start = ("s until all are Ready", started.elapsed().as_secs_f64());
         // The ledger is a ConfigMap too.
