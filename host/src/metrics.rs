@@ -22,6 +22,7 @@ type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms = Family<Labels<1>, Histogram, fn() -> Histogram>;
 
 const OUTCOMES: [&str; 5] = ["done", "wait", "retry", "stalled", "cancelled"];
+const SOURCES: [&str; 2] = ["watch", "live"];
 const LET_GO_CAUSES: [&str; 5] = ["skip", "mode", "deadline", "skipWhen", "shared"];
 const ATTEMPT_BUCKETS: [f64; 11] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0];
 /// The API server keeps a deletion's time in whole seconds.
@@ -33,6 +34,7 @@ pub struct Metrics {
     attempts: Family<Labels<2>, Counter>,
     attempt_time: Histograms,
     deletion_time: Histograms,
+    reads: Family<Labels<2>, Counter>,
     let_gos: Family<Labels<2>, Counter>,
     missed: Family<Labels<1>, Counter>,
     held: Family<Labels<2>, Gauge>,
@@ -91,6 +93,12 @@ impl Metrics {
             attempts: add(to, "attempts", "Cleanup attempts, by how they ended", Family::default()),
             attempt_time: add(to, "attempt_duration_seconds", "Time of one attempt", attempt_time),
             deletion_time: add(to, "deletion_duration_seconds", "Time from a deletion to its release", deletion_time),
+            reads: add(
+                to,
+                "reads",
+                "Reconciles, by whether they began with a live read or with the watch's copy",
+                Family::default(),
+            ),
             let_gos: add(to, "let_gos", "Objects that the host let go without cleanup", Family::default()),
             missed: add(to, "missed", "Objects whose deletion began without the finalizer", Family::default()),
             held: add(to, "held_objects", "Objects that wait for a cleanup", Family::default()),
@@ -141,6 +149,7 @@ impl Metrics {
         for (name, controls) in rules.filter(|(name, _)| known.insert((*name).to_owned())) {
             OUTCOMES.iter().for_each(|outcome| drop(self.attempts.get_or_create(&pair(name, "outcome", outcome))));
             LET_GO_CAUSES.iter().for_each(|cause| drop(self.let_gos.get_or_create(&pair(name, "cause", cause))));
+            SOURCES.iter().for_each(|source| drop(self.reads.get_or_create(&pair(name, "source", source))));
             drop(self.missed.get_or_create(&rule(name)));
             self.start_failing_at_zero(name);
             self.brakes.get_or_create(&rule(name)).set(controls.braked.into());
@@ -149,6 +158,7 @@ impl Metrics {
         for name in before.difference(&known) {
             OUTCOMES.iter().for_each(|outcome| _ = self.attempts.remove(&pair(name, "outcome", outcome)));
             LET_GO_CAUSES.iter().for_each(|cause| _ = self.let_gos.remove(&pair(name, "cause", cause)));
+            SOURCES.iter().for_each(|source| _ = self.reads.remove(&pair(name, "source", source)));
             FailureCause::ALL.iter().for_each(|cause| _ = self.failing.remove(&pair(name, "cause", cause.label())));
             let name = rule(name);
             _ = (
@@ -179,6 +189,11 @@ impl Metrics {
             self.attempts.get_or_create(&pair(name, "outcome", outcome)).inc();
             self.attempt_time.get_or_create(&rule(name)).observe(time.as_secs_f64());
         });
+    }
+
+    pub fn read(&self, name: &str, is_live: bool) {
+        let source = SOURCES[usize::from(is_live)];
+        self.if_in_force(name, || _ = self.reads.get_or_create(&pair(name, "source", source)).inc());
     }
 
     pub fn released(&self, name: &str, deleted_at: Timestamp) {

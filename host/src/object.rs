@@ -9,6 +9,16 @@ use serde_json::Value;
 #[derive(Debug, Clone)]
 pub struct Object(Value);
 
+/// How much of an object someone has, or needs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Extent {
+    /// The metadata, without `managedFields`.
+    #[default]
+    Outline,
+    Metadata,
+    Whole,
+}
+
 /// Names one incarnation of an object.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Identity {

@@ -14,6 +14,7 @@ mod explain;
 mod failures;
 mod fidelity;
 mod finalizers;
+mod freshness;
 mod http_grants;
 mod install;
 mod isolation;

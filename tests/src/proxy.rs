@@ -2,12 +2,14 @@
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::response::Response;
 use axum::serve::ListenerExt;
-use futures::{FutureExt, StreamExt};
+use futures::future::OptionFuture;
+use futures::{FutureExt, Stream, StreamExt};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -43,6 +45,7 @@ pub struct Proxy {
     injector: Arc<Mutex<Injector>>,
     /// Each change ends the watches that are open.
     interruption: watch::Sender<Interruption>,
+    lag: Arc<Mutex<Duration>>,
     /// Lists leave out the objects of scenes other than the one with this namespace.
     scene: Arc<OnceLock<String>>,
 }
@@ -61,6 +64,7 @@ impl Proxy {
             received: Arc::default(),
             injector: Arc::new(Mutex::new(Box::new(|_| None))),
             interruption: watch::Sender::new(Interruption::Sever),
+            lag: Arc::default(),
             scene: Arc::default(),
         };
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
@@ -90,6 +94,11 @@ impl Proxy {
     /// The open watches deliver nothing more, and never end.
     pub fn mute(&self) {
         self.interruption.send_replace(Interruption::Mute);
+    }
+
+    /// From now on, each event of a watch comes this much later.
+    pub fn lag(&self, lag: Duration) {
+        *self.lag.lock().unwrap() = lag;
     }
 
     pub fn clear(&self) {
@@ -142,7 +151,7 @@ async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
     match proxy.api.0.send(request.body(body.into_bytes().into()).unwrap()).await {
         Ok(response) if received.path.contains("watch=true") => response.map(|body| {
             let interrupted = interrupted.shared();
-            let chunks = Body::new(body).into_data_stream().take_until(interrupted.clone());
+            let chunks = lagging(Body::new(body), proxy.lag.clone()).take_until(interrupted.clone());
             let silence = async move {
                 if interrupted.now_or_never() == Some(true) {
                     std::future::pending::<()>().await;
@@ -159,6 +168,14 @@ async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
         Ok(response) if !matches!(fault, Some(Fault::LoseReply)) => response.map(Body::new),
         _ => refusal(502),
     }
+}
+
+fn lagging(body: Body, lag: Arc<Mutex<Duration>>) -> impl Stream<Item = Result<Bytes, axum::Error>> {
+    let delayed = body.into_data_stream().map(move |chunk| {
+        let lag = Some(*lag.lock().unwrap()).filter(|lag| !lag.is_zero());
+        OptionFuture::from(lag.map(tokio::time::sleep)).map(|_| chunk)
+    });
+    delayed.buffered(1024)
 }
 
 fn only_of_scene(page: &[u8], own: &str) -> Vec<u8> {

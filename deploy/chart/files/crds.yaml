@@ -481,6 +481,14 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              freshness:
+                description: >-
+                  Watch saves the read before a cleanup, which may then start from a copy that is
+                  250 ms old. The default is Live.
+                enum:
+                - Live
+                - Watch
+                type: string
               limits:
                 description: What attempts may use.
                 properties:

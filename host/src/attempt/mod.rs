@@ -1,8 +1,10 @@
-//! One cleanup attempt: from a live object to an outcome.
+//! One cleanup attempt: from a current object to an outcome.
 
 mod inventory;
 
 use std::sync::Arc;
+
+use futures::FutureExt;
 
 pub use inventory::list_inventory;
 
@@ -13,12 +15,14 @@ use crate::object::Object;
 use crate::outcome::{Cause, Outcome, Saved};
 use crate::reply_budget::ReplyRoom;
 use crate::rule::{Reserved, Scope};
-use crate::sandbox::AttemptContext;
+use crate::sandbox::{AttemptContext, LiveRead};
 use crate::text;
 
 pub struct Attempt<'a> {
     pub rule: &'a LoadedRule,
     pub object: Arc<Object>,
+    /// Present if `object` is only the watch's copy.
+    pub live_read: Option<LiveRead>,
     pub cause: Cause,
     pub number: u32,
     pub retry_requested: bool,
@@ -41,6 +45,7 @@ impl Attempt<'_> {
         let Self {
             rule: LoadedRule { rule, cleaner, cpu_share, reply_share, .. },
             object,
+            live_read,
             cause,
             number,
             retry_requested,
@@ -55,6 +60,10 @@ impl Attempt<'_> {
             Ok(id) => id,
             Err(why) => return (stalled(why), saved),
         };
+        let live_read = live_read.map(|read| {
+            let (reserved, effects) = (reserved.clone(), effects.clone());
+            read.map(move |object| Guard::new(object, reserved, effects.host_namespace()).target).boxed()
+        });
         let guard = Guard::new(object, reserved, effects.host_namespace());
         let object = guard.target.clone();
         let expanded = async {
@@ -74,6 +83,7 @@ impl Attempt<'_> {
         let context = AttemptContext {
             rule: rule.name.clone(),
             object,
+            live_read,
             resource_id,
             cause,
             number,

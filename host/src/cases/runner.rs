@@ -145,6 +145,7 @@ impl CaseRunner {
         }
         self.attempts += 1;
         let attempt = Attempt {
+            live_read: None,
             rule: &self.loaded,
             object: Arc::new(object),
             cause: self.cause,

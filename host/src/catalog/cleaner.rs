@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::inventory;
 use crate::document::{Origin, Problem, Templates, conform};
-use crate::object::Object;
+use crate::object::{Extent, Object};
 use crate::rule::Class;
 use crate::rule::grant::missing_connection;
-use crate::rule::{ConfigTemplate, Mode, Rule, Scope, Size, cel_warnings};
+use crate::rule::{ConfigTemplate, Freshness, Mode, Rule, Scope, Size, cel_warnings};
 use crate::sandbox::{Config, Plugin};
 
 const CONFIG: &str = "/spec/config";
@@ -16,6 +16,8 @@ const CONFIG: &str = "/spec/config";
 pub struct Cleaner {
     pub plugin: Arc<Plugin>,
     config: Arc<ConfigTemplate>,
+    /// How much of an object the templates in the config and the grants may read.
+    pub extent: Extent,
     pub inventory: Option<Config>,
     /// What the plugin accepts in the config, and warns of.
     pub notices: Vec<Problem>,
@@ -41,7 +43,9 @@ impl Cleaner {
             true => Vec::new(),
             false => plugin.exports.check(&config, rule.limits.memory).await.map_err(placed)?,
         };
-        let notices = notices.into_iter().flat_map(placed).chain(cel_warnings(&rule.source, &template)).collect();
+        let extent = template.extent().max(rule.extent_of_grants);
+        let notices = notices.into_iter().flat_map(placed).chain(cel_warnings(&rule.source, &template));
+        let notices = notices.chain(needless_freshness(rule, extent)).collect();
         fail_on(plugin.config_schema.problems(&config, Templates::Pending).into_iter().flat_map(placed).collect())?;
 
         // A rule that only lets go runs no plugin, and may have given up its grants.
@@ -50,7 +54,7 @@ impl Cleaner {
             fail_on(missing_connections(rule, &template))?;
         }
         let inventory = inventory::config(rule, &plugin)?;
-        Ok(Self { config: Arc::new(template), inventory, plugin, notices, is_unchecked: conformed.deferred })
+        Ok(Self { config: Arc::new(template), extent, inventory, plugin, notices, is_unchecked: conformed.deferred })
     }
 
     /// What would keep every rule of the class from loading.
@@ -80,6 +84,20 @@ impl Cleaner {
             pace: rule.pace.clone(),
         })
     }
+}
+
+fn needless_freshness(rule: &Rule, extent: Extent) -> Option<Problem> {
+    let why = match rule.freshness {
+        Freshness::Live => return None,
+        Freshness::Watch if rule.resource.is_some() => "a rule with `resource` always reads the object",
+        Freshness::Watch
+            if extent > Extent::Outline && rule.matches.iter().all(|entry| rule.reads_only_metadata(entry)) =>
+        {
+            "a template reads more of the object than its watch delivers, so the host reads the object anyway"
+        }
+        Freshness::Watch => return None,
+    };
+    Some(Problem::new("/spec/freshness", format!("Watch saves no request here: {why}")))
 }
 
 fn lack_of_memory(rule: &Rule, plugin: &Plugin) -> Option<Problem> {

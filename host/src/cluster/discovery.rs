@@ -52,6 +52,11 @@ impl Kind {
         Self { name, plural: "secrets".to_owned(), namespaced: true }
     }
 
+    pub(super) fn definition() -> Self {
+        let (api_version, kind) = ("apiextensions.k8s.io/v1".to_owned(), "CustomResourceDefinition".to_owned());
+        Self { name: KindName { api_version, kind }, plural: "customresourcedefinitions".to_owned(), namespaced: false }
+    }
+
     pub fn group(&self) -> &str {
         api_group(&self.name.api_version)
     }
@@ -126,14 +131,7 @@ impl Cluster {
         if !group.contains('.') {
             return Ok(None);
         }
-        let definitions = Kind {
-            name: KindName {
-                api_version: "apiextensions.k8s.io/v1".to_owned(),
-                kind: "CustomResourceDefinition".to_owned(),
-            },
-            plural: "customresourcedefinitions".to_owned(),
-            namespaced: false,
-        };
+        let definitions = Kind::definition();
         // A CRD is named PLURAL.GROUP, and only its spec has the kind.
         let mut in_group = Vec::new();
         let note = |crd: Object| {

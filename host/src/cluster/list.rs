@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use tokio::sync::{Semaphore, mpsc};
 
 use super::{ApiError, Cluster, Depth, Kind, KindName, Request};
-use crate::object::{Identity, Object};
+use crate::object::{Extent, Identity, Object};
 use crate::rule::Bounds;
 
 /// Pages are sized in bytes, so that memory does not follow the size of the objects.
@@ -39,6 +39,14 @@ impl Query {
             is_lean: false,
             label_selector: String::new(),
             field_selector: String::new(),
+        }
+    }
+
+    pub fn extent(&self) -> Extent {
+        match self.depth {
+            _ if self.is_lean => Extent::Outline,
+            Depth::Metadata => Extent::Metadata,
+            Depth::Full => Extent::Whole,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Everything that talks to the API server.
 
+mod aggregation;
 mod discovery;
 mod error;
 mod events;
@@ -31,7 +32,7 @@ pub use fence::Fence;
 pub use lease::Election;
 pub use ledger::{LedgerError, LedgerStore, Stored};
 pub use list::{ExistenceCheck, Listed, Query};
-pub use patch::{Edits, FinalizerPatch};
+pub use patch::{Edits, FinalizerPatch, Patched};
 pub use rate_limit::{Queue, RateLimit};
 pub use release::{LetGo, ReleaseError};
 pub use request::{Depth, Request};

@@ -122,21 +122,37 @@ impl Edit {
     }
 }
 
-#[derive(Deserialize)]
-struct Patched {
-    metadata: PatchedMetadata,
+/// Tells one version of an object from the others.
+#[derive(Debug, PartialEq)]
+pub struct Patched {
+    resource_version: String,
+    finalizers: usize,
+}
+
+impl Patched {
+    pub fn of(object: &Object) -> Self {
+        Self { resource_version: object.resource_version().to_owned(), finalizers: object.finalizers().count() }
+    }
 }
 
 #[derive(Deserialize)]
-struct PatchedMetadata {
+struct Reply {
+    metadata: ReplyMetadata,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ReplyMetadata {
     /// Only there so that a reply which is no object, such as a Status, is refused.
     #[serde(rename = "uid")]
     _uid: IgnoredAny,
+    #[serde(default)]
+    resource_version: String,
     finalizers: Option<Vec<String>>,
 }
 
 impl Cluster {
-    pub async fn patch_finalizers(&self, kind: &Kind, patch: &FinalizerPatch) -> Result<(), ApiError> {
+    pub async fn patch_finalizers(&self, kind: &Kind, patch: &FinalizerPatch) -> Result<Patched, ApiError> {
         let FinalizerPatch { target, edit } = patch;
         match self.send_edit(kind, target, edit).await {
             // Admission may let finalizers change and refuse any other edit, as the check on a RoleBinding does.
@@ -151,13 +167,14 @@ impl Cluster {
         }
     }
 
-    async fn send_edit(&self, kind: &Kind, target: &Identity, edit: &Edit) -> Result<(), ApiError> {
+    async fn send_edit(&self, kind: &Kind, target: &Identity, edit: &Edit) -> Result<Patched, ApiError> {
         let request = Request::patch(kind.path_of(target), &edit.operations(&target.uid)).depth(Depth::Metadata);
         let request = if edit.add.is_empty() { request } else { request.queue(Queue::Adds) };
-        let stored = serde_json::from_slice::<Patched>(&self.send(request).await?)?.metadata.finalizers;
-        let is_stored = |name: &String| stored.iter().flatten().any(|stored| stored == name);
+        let reply = serde_json::from_slice::<Reply>(&self.send(request).await?)?.metadata;
+        let stored = reply.finalizers.unwrap_or_default();
+        let is_stored = |name: &String| stored.contains(name);
         if edit.add.iter().all(is_stored) && !edit.remove.iter().any(is_stored) {
-            return Ok(());
+            return Ok(Patched { resource_version: reply.resource_version, finalizers: stored.len() });
         }
         let message = "the change to the finalizers was undone, most likely by a mutating admission webhook".to_owned();
         Err(ApiError::Refused { code: StatusCode::OK, message })

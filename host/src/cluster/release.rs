@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ApiError, Cluster, Event, FinalizerPatch, Kind};
+use super::{ApiError, Cluster, Event, FinalizerPatch, Kind, Patched};
 
 /// The decision to release one deleting object without its cleanup.
 #[derive(Clone)]
@@ -35,14 +35,14 @@ pub enum ReleaseError {
 }
 
 impl Cluster {
-    /// Returns false if the object had gone. A let-go is recorded once, however often the patch is tried with it.
+    /// Returns `None` if the object had gone. A let-go is recorded once, however often the patch is tried with it.
     pub async fn release(
         &self,
         kind: &Arc<Kind>,
         patch: &FinalizerPatch,
         let_go: Option<&mut LetGo>,
         audit: impl Future<Output = Result<(), String>>,
-    ) -> Result<bool, ReleaseError> {
+    ) -> Result<Option<Patched>, ReleaseError> {
         if let Some(LetGo { rule, why, is_recorded: is_recorded @ false }) = let_go {
             let target = patch.target.clone();
             let note =
@@ -53,8 +53,8 @@ impl Cluster {
         }
         audit.await.map_err(ReleaseError::Audit)?;
         match self.patch_finalizers(kind, patch).await {
-            Err(error) if error.is_gone() => Ok(false),
-            patched => patched.map(|()| true).map_err(ReleaseError::Patch),
+            Err(error) if error.is_gone() => Ok(None),
+            patched => patched.map(Some).map_err(ReleaseError::Patch),
         }
     }
 }

@@ -18,6 +18,7 @@ mod ledger;
 mod objects;
 mod owners;
 mod permissions;
+mod proof;
 mod reconcile;
 mod rule_set;
 mod scans;

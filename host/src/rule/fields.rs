@@ -53,6 +53,7 @@ fn fields() -> Vec<(&'static str, Class, Value)> {
         ("brake/max", Public, json!(2)),
         ("brake/per", Public, json!("2h")),
         ("config", Private, json!({"a": 1})),
+        ("freshness", Private, json!("Watch")),
         ("limits/timeout", Private, json!("1s")),
         ("limits/memory", Private, json!("8Mi")),
         ("limits/concurrency", Private, json!(1)),

@@ -42,12 +42,12 @@ pub use order::Predecessor;
 pub use read::{read, schema};
 pub use resource::Resource;
 pub use secret_claim::{NeededSecret, SecretClaim};
-pub use spec::{Mode, OnUnmatch, OwnerScope, WhenOverdue};
+pub use spec::{Freshness, Mode, OnUnmatch, OwnerScope, WhenOverdue};
 pub use team::{Class, MOST_RULES, Membership, NamespaceRule};
 pub use units::{Size, duration};
 
 use crate::document::{Origin, Problem};
-use crate::object::Object;
+use crate::object::{Extent, Object};
 use crate::pace::Pace;
 
 /// A rule that passed every check that needs neither its plugin nor a cluster.
@@ -59,6 +59,8 @@ pub struct Rule {
     /// As written. It is held against the plugin's schema before it becomes a [`ConfigTemplate`].
     pub config: serde_json::Value,
     pub grants: grant::Grants,
+    /// How much of an object the templates in the grants may read.
+    pub extent_of_grants: Extent,
     pub mode: Mode,
     pub on_unmatch: OnUnmatch,
     pub finalizer: String,
@@ -72,6 +74,7 @@ pub struct Rule {
     pub resource: Option<Resource>,
     pub skip_when: Option<Expression>,
     pub allows_skip: bool,
+    pub freshness: Freshness,
     pub limits: Limits,
     pub retry: Retry,
     pub instance: Instance,
@@ -198,6 +201,11 @@ impl Rule {
             && !self.controls.halted
             && !self.controls.unrecorded
             && !self.controls.withdrawn
+    }
+
+    /// Whether a deleting object's attempts may start from the watch's copy.
+    pub fn trusts_the_watch(&self) -> bool {
+        self.freshness == Freshness::Watch && self.resource.is_none() && self.mode == Mode::Active
     }
 
     /// Whether a metadata watch is enough for this entry.

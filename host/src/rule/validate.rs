@@ -12,6 +12,7 @@ use super::{
     Standing, address, names,
 };
 use crate::document::{Origin, Problem};
+use crate::object::Extent;
 
 pub const API_VERSION: &str = "epilogue.dev/v1";
 
@@ -41,7 +42,7 @@ pub fn rule(document: RuleDocument, source: &Value, origin: &Origin, site: &Site
     let config = spec.config.unwrap_or_else(|| Value::Object(serde_json::Map::new()));
     ConfigTemplate::parse(&config).map_err(|problem| problem.under("/spec/config"))?;
 
-    let rule = Rule {
+    let mut rule = Rule {
         name: metadata.name,
         matches: matches(spec.matches, site)?,
         plugin: spec.plugin,
@@ -59,6 +60,8 @@ pub fn rule(document: RuleDocument, source: &Value, origin: &Origin, site: &Site
         resource: spec.resource.map(Resource::build).transpose().map_err(|problem| problem.under("/spec/resource"))?,
         skip_when: spec.skip_when.as_deref().map(skip_when).transpose().map_err(Problem::at("/spec/skipWhen"))?,
         allows_skip: spec.allow_skip.unwrap_or(true),
+        freshness: spec.freshness,
+        extent_of_grants: Extent::Whole,
         instance: site.instance.clone(),
         controls: Controls::default(),
         limits: limits(spec.limits)?,
@@ -73,6 +76,7 @@ pub fn rule(document: RuleDocument, source: &Value, origin: &Origin, site: &Site
     // A credential's text need not parse as a template. The grants have checked those that are.
     if let Ok(templates) = ConfigTemplate::parse(&source["allow"]) {
         rule.check_names_no_resource(&templates).map_err(|problem| problem.under("/spec/allow"))?;
+        rule.extent_of_grants = templates.extent();
     }
     Ok(rule)
 }

@@ -28,7 +28,7 @@ pub use config::Config;
 pub use description::Description;
 pub use imports::calls::{
     AttemptContext, CallError, Capabilities, Collection, ErrorKind, HttpRequest, HttpResponse, KubeCall, KubeRequest,
-    SqlRequest, TcpAction, TcpRequest,
+    LiveRead, SqlRequest, TcpAction, TcpRequest,
 };
 pub use inventory::InventoryPage;
 #[cfg(test)]
@@ -44,6 +44,7 @@ mod bindings {
         path: "../wit",
         world: "plugin",
         imports: {
+            "epilogue:plugin/attempt.object": async | trappable,
             "epilogue:plugin/kubernetes": async | trappable,
             "epilogue:plugin/http": async | trappable,
             "epilogue:plugin/sql": async | trappable,

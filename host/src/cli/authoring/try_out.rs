@@ -115,6 +115,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         let target = Arc::new(cases::as_target(&object, rule, cause));
         let effects = Arc::new(DryRun::new(live.clone()));
         let attempt = Attempt {
+            live_read: None,
             rule: loaded,
             object: target.clone(),
             cause,

@@ -86,6 +86,6 @@ impl Worker {
         let live = cluster.read(&kind, &object.input.identity).await?;
         let Some(live) = live.filter(|live| live.resource_version() == object.resource_version) else { return Ok(()) };
         let (add, remove) = if is_wanted { (vec![finalizer], Vec::new()) } else { (Vec::new(), vec![finalizer]) };
-        cluster.patch_finalizers(&kind, &FinalizerPatch::edit(&live, add, remove)).await
+        cluster.patch_finalizers(&kind, &FinalizerPatch::edit(&live, add, remove)).await.map(drop)
     }
 }

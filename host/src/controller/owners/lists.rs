@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -11,10 +10,8 @@ use tokio::time::Instant;
 use super::index::{Entry, Index};
 use crate::catalog::{LoadedRule, Revision};
 use crate::cluster::{ApiError, Cluster, Kind};
+use crate::controller::proof::MARGIN;
 use crate::resources::Place;
-
-/// How old a view of the owners may be. With no margin, cleanups would all wait for each other's release.
-pub const MARGIN: Duration = Duration::from_millis(250);
 
 type Slot = tokio::sync::Mutex<Option<Listed>>;
 

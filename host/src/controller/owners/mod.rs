@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 pub use view::{Ownership, View};
 
+use super::proof::MARGIN;
 use crate::catalog::LoadedRule;
 use crate::cluster::{ApiError, Cluster, Kind, KindName};
 use crate::lifecycle::{Owner, OwnerState, Sharing};
@@ -21,7 +22,7 @@ use crate::object::{Identity, Object};
 use crate::resources::{self, Place};
 use crate::rule::Rule;
 use index::Wanted;
-use lists::{Lists, MARGIN};
+use lists::Lists;
 
 #[derive(Default)]
 pub struct Owners {
@@ -55,7 +56,7 @@ impl Owners {
     }
 
     /// A team's rule has none, since its objects are judged some time after the watch has shown them.
-    pub fn view_of(&self, rule: &Rule, kind: &KindName, namespace: Option<&str>) -> Option<Arc<View>> {
+    fn view_of(&self, rule: &Rule, kind: &KindName, namespace: Option<&str>) -> Option<Arc<View>> {
         if rule.is_of_a_team() {
             return None;
         }
@@ -92,7 +93,7 @@ impl Owners {
                 Some((view, _)) => tokio::select! {
                     biased;
                     () = view.proven(rule, time) => None,
-                    found = async { view.out_of_proofs(time).await; list.await } => Some(found?),
+                    found = async { view.proof.out_of_patches(time).await; list.await } => Some(found?),
                 },
                 None => Some(list.await?),
             };

@@ -9,17 +9,18 @@ use tokio::time::Instant;
 
 use super::Reconciler;
 use super::fair_queue::Birth;
+use super::snapshot::Source;
 use super::status::StatusReporter;
 use super::trigger::Trigger;
 use crate::audit::Line;
 use crate::catalog::LoadedRule;
-use crate::cluster::{Kind, LetGo};
+use crate::cluster::LetGo;
 use crate::lifecycle::History;
 use crate::object::{Identity, Object};
 
 pub struct Cleanup {
     pub reconciler: Arc<Reconciler>,
-    pub kind: Arc<Kind>,
+    pub source: Arc<Source>,
     pub target: Identity,
     pub loaded: Arc<LoadedRule>,
     pub triggers: watch::Receiver<Trigger>,
@@ -33,20 +34,22 @@ pub struct Cleanup {
     pub retry_mark: Option<String>,
     /// A person has asked for a retry, and no attempt has ended since.
     pub retry_requested: bool,
+    pub last_read: Option<Instant>,
     pub birth: Birth,
 }
 
 impl Cleanup {
     pub fn new(
         reconciler: Arc<Reconciler>,
-        kind: Arc<Kind>,
+        source: Arc<Source>,
         object: &Object,
         loaded: Arc<LoadedRule>,
         triggers: watch::Receiver<Trigger>,
     ) -> Self {
         let birth = Birth(object.deleted_at().unwrap_or_else(Timestamp::now), Instant::now());
         let limits = reconciler.limits.of(&loaded.rule);
-        let status = StatusReporter::new(reconciler.context.clone(), limits, birth, kind.clone(), object, &loaded.rule);
+        let status =
+            StatusReporter::new(reconciler.context.clone(), limits, birth, source.kind.clone(), object, &loaded.rule);
         let mut history = History::new(object.uid());
         if let Some(stored) = status.current() {
             history.restore(stored, Instant::now(), Timestamp::now());
@@ -54,7 +57,7 @@ impl Cleanup {
         let (target, retry_mark) = (object.identity(), triggers.borrow().retry_mark.clone());
         Self {
             reconciler,
-            kind,
+            source,
             target,
             loaded,
             triggers,
@@ -65,6 +68,7 @@ impl Cleanup {
             bypass: None,
             retry_mark,
             retry_requested: false,
+            last_read: None,
             birth,
         }
     }

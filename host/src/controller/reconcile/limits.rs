@@ -21,6 +21,8 @@ const RESERVED_FILES: usize = 256;
 /// One to the API server, and one to a backend.
 const SOCKETS_PER_ATTEMPT: usize = 2;
 const REPEATS_PER_SECOND: u32 = 25;
+/// A backend that is down fails at once, and its rule would then take all that the API server can do.
+const FAILURES_PER_SECOND: u32 = 200;
 /// More than the repeats, so that the objects which still lack a status catch up.
 const STATUS_WRITES_PER_SECOND: u32 = 50;
 
@@ -38,6 +40,8 @@ pub struct RuleLimits {
     releases: AtomicU64,
     /// For attempts that a timer calls for, and that get no further than the last.
     pub repeats: RuleRateLimit,
+    /// An attempt that has failed keeps its permit until this lets it pass.
+    pub failures: RuleRateLimit,
     pub status_writes: RuleRateLimit,
 }
 
@@ -107,6 +111,7 @@ impl RuleLimits {
             size: size.into(),
             releases: AtomicU64::new(0),
             repeats: RuleRateLimit::per_second(REPEATS_PER_SECOND),
+            failures: RuleRateLimit::per_second(FAILURES_PER_SECOND),
             status_writes: RuleRateLimit::per_second(STATUS_WRITES_PER_SECOND),
         })
     }

@@ -7,6 +7,7 @@ mod rate_limit;
 mod release;
 mod requeue;
 mod retire_after;
+mod snapshot;
 mod status;
 mod steps;
 mod task;
@@ -21,6 +22,7 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::{Instrument, warn};
 
+pub use snapshot::{Snapshot, Source};
 pub use trigger::Trigger;
 
 use super::context::ControllerContext;
@@ -28,7 +30,6 @@ use super::ledger::LedgerHandle;
 use super::rule_set::RuleSet;
 use crate::capability::Effects;
 use crate::catalog::LoadedRule;
-use crate::cluster::Kind;
 use crate::ledger::Trouble;
 use crate::object::Object;
 use cleanup::Cleanup;
@@ -55,7 +56,7 @@ impl Reconciler {
     /// `has_left_before` says that a list may be showing an object which was released a moment ago.
     pub fn spawn(
         self: &Arc<Self>,
-        kind: Arc<Kind>,
+        source: Arc<Source>,
         object: &Object,
         loaded: Arc<LoadedRule>,
         trigger: Trigger,
@@ -66,7 +67,7 @@ impl Reconciler {
         let span = tracing::error_span!("cleanup", rule = loaded.rule.name, kind = object.kind(), object = %target, uid = target.uid);
         let (sender, triggers) = watch::channel(trigger);
         let pace = loaded.rule.team.is_some().then(|| loaded.rule.pace.clone());
-        let mut cleanup = Cleanup::new(self.clone(), kind, object, loaded, triggers);
+        let mut cleanup = Cleanup::new(self.clone(), source, object, loaded, triggers);
         if !has_left_before {
             cleanup.watch_for_bypass(object);
         }

@@ -42,13 +42,10 @@ impl Cleanup {
         let before_the_patch = async {
             context.audit.write(decided.as_deref().map_or(&[], std::slice::from_ref)).await?;
             *decided = None;
-            let view =
-                rule.resource.as_ref().and_then(|_| context.owners.view_of(rule, &self.kind.name, object.namespace()));
-            // A live object can get its finalizer back, so an earlier event could pass for this one's.
-            sending = view.filter(|_| object.is_deleting()).map(|view| view.begin_release(object.uid(), &rule.name));
+            sending = self.source.proof.begin_patch(object.uid());
             Ok(())
         };
-        let released = context.cluster.release(&self.kind, &patch, let_go, before_the_patch).await;
+        let released = context.cluster.release(&self.source.kind, &patch, let_go, before_the_patch).await;
         if let Some(why) = skipped.filter(|_| !was_recorded && self.has_recorded_let_go()) {
             METRICS.let_go(rule.label(), why.label());
         }
@@ -60,9 +57,9 @@ impl Cleanup {
                 Ok(false)
             }
             Err(ReleaseError::Patch(error)) => Err(failed(error)),
-            Ok(was_there) => {
+            Ok(reply) => {
                 debug!("released");
-                sending.filter(|_| was_there).into_iter().for_each(|sending| sending.succeed());
+                sending.zip(reply).into_iter().for_each(|(sending, reply)| sending.succeed(reply));
                 object.deleted_at().inspect(|time| METRICS.released(rule.label(), *time));
                 self.reconciler.limits.of(rule).count_release();
                 Ok(true)
@@ -86,7 +83,7 @@ impl Cleanup {
         let Some(line) = self.bypass.take().filter(|_| self.triggers.borrow().loaded.is_some()) else { return };
         let read = async {
             loop {
-                match context.cluster.read(&self.kind, &self.target).await {
+                match context.cluster.read(&self.source.kind, &self.target).await {
                     Ok(object) => return object,
                     Err(ApiError::NotServed(_)) => return None,
                     Err(_) => tokio::time::sleep(READ_AGAIN).await,

@@ -47,6 +47,7 @@ pub struct StatusReporter {
     /// The host's own work for the object, as opposed to the plugin's, failed last time.
     setback: Option<Failing>,
     deleted_at: Option<Timestamp>,
+    last_write: Option<Instant>,
     counted: Counted,
 }
 
@@ -87,6 +88,7 @@ impl StatusReporter {
             write_failure: None,
             setback: None,
             deleted_at,
+            last_write: None,
             counted,
         }
     }
@@ -112,6 +114,7 @@ impl StatusReporter {
         let Some(mut unwritten) = self.unwritten.take() else { return };
         let write = async { self.annotate(Some(&serde_json::to_string(&unwritten.status)?)).await };
         let written = write.await;
+        self.last_write = Some(Instant::now());
         let earlier = self.write_failure.take();
         let Err(error) = written else {
             self.stored = Some(unwritten.status);
@@ -142,9 +145,13 @@ impl StatusReporter {
         self.context.failures.note(earlier, &incident)
     }
 
-    /// Notes what a live read shows, so that an annotation which someone removed comes back.
+    /// Notes what the object shows now, so that an annotation which someone removed comes back.
     pub fn refresh(&mut self, object: &Object, rule: &Rule) {
         (self.stored, self.deleted_at) = (Status::read(object, rule), object.deleted_at());
+    }
+
+    pub fn last_write(&self) -> Option<Instant> {
+        self.last_write
     }
 
     pub async fn held(&mut self, state: State, reason: &str, history: &History, loaded: &LoadedRule) {

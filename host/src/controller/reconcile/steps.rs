@@ -1,8 +1,9 @@
-//! One reconcile: from a live read, the lifecycle's steps until there is reason to wait.
+//! One reconcile: from a current copy of the object, the lifecycle's steps until there is reason to wait.
 
 use std::sync::Arc;
 
 use futures::FutureExt;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tracing::Instrument;
 
@@ -12,18 +13,28 @@ use super::retire_after::Verdict;
 use super::trigger::Trigger;
 use crate::attempt::Attempt;
 use crate::audit::Decision;
+use crate::cluster::{Cluster, Kind};
+use crate::controller::if_present;
 use crate::controller::owners::Inquiry;
 use crate::ledger::Applicant;
 use crate::lifecycle::{self, Gate, Hold, LetGoReason, State, Step};
 use crate::metrics::METRICS;
-use crate::object::Object;
+use crate::object::{Identity, Object};
 use crate::outcome::{Cause, Outcome};
 use crate::rule::WhenOverdue;
+use crate::sandbox::LiveRead;
 
 impl Cleanup {
     /// An error is the reason to show.
     pub async fn reconcile(&mut self, runs_plugin: bool) -> Result<Requeue, String> {
-        let Some(mut object) = self.read().await? else { return Ok(Requeue::Gone) };
+        let snapshot = if runs_plugin { self.snapshot().await } else { None };
+        let mut is_live = snapshot.is_none();
+        METRICS.read(self.loaded.rule.label(), is_live);
+        let object = match snapshot {
+            Some(snapshot) => Some(self.take_note_of(snapshot)),
+            None => self.read().await?,
+        };
+        let Some(mut object) = object else { return Ok(Requeue::Gone) };
         self.history.sharing = None;
         let (mut refused, limits) = (None, self.reconciler.limits.of(&self.loaded.rule));
         loop {
@@ -40,7 +51,7 @@ impl Cleanup {
                     Some(Requeue::At(Some(Instant::now() + self.loaded.rule.retry.max)))
                 }
                 Step::Attempt | Step::Ask(_) if !runs_plugin => Some(Requeue::NeedsPermit),
-                Step::Attempt => self.attempt(&object).await,
+                Step::Attempt => self.attempt(&object, is_live).await?,
                 Step::Ask(Gate::RetireAfter) => self.ask_retire_after().await,
                 Step::Ask(Gate::Brake) => self.ask_brake(&object).await?,
                 Step::Ask(Gate::Owners) => self.ask_owners(&object).await?,
@@ -53,7 +64,7 @@ impl Cleanup {
                         return Ok(Requeue::Released);
                     }
                     let Some(fresh) = self.read().await? else { return Ok(Requeue::Gone) };
-                    object = fresh;
+                    (object, is_live) = (fresh, true);
                     None
                 }
                 // The watch is behind the live object, and will bring a new trigger.
@@ -72,29 +83,47 @@ impl Cleanup {
 
     /// `None` if the object is gone or has been replaced.
     async fn read(&mut self) -> Result<Option<Arc<Object>>, String> {
-        let object = self.reconciler.context.cluster.read(&self.kind, &self.target).await;
-        let object = object.map_err(|error| format!("cannot read the object: {error}"))?;
-        let object = object.filter(|object| object.uid() == self.target.uid);
-        if let Some(object) = &object {
-            self.status.refresh(object, &self.loaded.rule);
-            if self.loaded.rule.finalizers_on(object).next().is_some() {
-                self.loaded.rule.resource_id(object).ok().flatten().into_iter().for_each(|id| self.history.aim_at(id));
-                self.watch_for_bypass(object);
-            }
+        let object = read_live(&self.reconciler.context.cluster, &self.source.kind, &self.target).await?;
+        self.last_read = Some(Instant::now());
+        Ok(object.map(|object| self.take_note_of(object)))
+    }
+
+    fn take_note_of(&mut self, object: Object) -> Arc<Object> {
+        self.status.refresh(&object, &self.loaded.rule);
+        if self.loaded.rule.finalizers_on(&object).next().is_some() {
+            self.loaded.rule.resource_id(&object).ok().flatten().into_iter().for_each(|id| self.history.aim_at(id));
+            self.watch_for_bypass(&object);
         }
-        Ok(object.map(Arc::new))
+        Arc::new(object)
+    }
+
+    /// A read for a plugin that asks for the whole object. If there is none, the receiver learns why, and the read hangs.
+    fn read_on_demand(&self) -> (LiveRead, oneshot::Receiver<Result<Requeue, String>>) {
+        let (cluster, kind, target) =
+            (self.reconciler.context.cluster.clone(), self.source.kind.clone(), self.target.clone());
+        let (failed, failure) = oneshot::channel();
+        let read = async move {
+            match Box::pin(read_live(&cluster, &kind, &target)).await {
+                Ok(Some(object)) => return Arc::new(object),
+                ended => _ = failed.send(ended.map(|_| Requeue::Gone)),
+            }
+            std::future::pending().await
+        };
+        (read.boxed(), failure)
     }
 
     /// Runs the plugin. `None` if it said done.
-    async fn attempt(&mut self, object: &Arc<Object>) -> Option<Requeue> {
+    async fn attempt(&mut self, object: &Arc<Object>, is_live: bool) -> Result<Option<Requeue>, String> {
         // A skip that was withdrawn has to be recorded again if it comes back.
         (self.let_go, self.decided) = (None, None);
         self.status.clear_setback();
         let (loaded, cause) = (self.loaded.clone(), Cause::of(object));
         let number = self.history.attempts().saturating_add(1);
+        let (live_read, failure) = (!is_live).then(|| self.read_on_demand()).unzip();
         let attempt = Attempt {
             rule: &loaded,
             object: object.clone(),
+            live_read,
             cause,
             number,
             retry_requested: self.retry_requested,
@@ -111,15 +140,19 @@ impl Cleanup {
         let (started, mut plugin_ran) = (Instant::now(), false);
         let ended = tokio::select! {
             biased;
-            () = triggers.wait_for(cancels).map(drop) => None,
-            ended = attempt.run_noting(self.reconciler.effects.clone(), reserved, &mut plugin_ran).instrument(span) => Some(ended),
+            () = triggers.wait_for(cancels).map(drop) => Err(Ok(Requeue::Again)),
+            Ok(stopped) = if_present(failure) => Err(stopped),
+            ended = attempt.run_noting(self.reconciler.effects.clone(), reserved, &mut plugin_ran).instrument(span) => Ok(ended),
         };
         METRICS.attempt(
             loaded.rule.label(),
             ended.as_ref().map_or("cancelled", |(outcome, _)| outcome.label()),
             started.elapsed(),
         );
-        let Some((outcome, saved)) = ended else { return Some(Requeue::Again) };
+        let (outcome, saved) = match ended {
+            Ok(ended) => ended,
+            Err(stopped) => return stopped.map(Some),
+        };
         if plugin_ran {
             self.history.note_try(started);
             self.retry_requested = false;
@@ -132,12 +165,12 @@ impl Cleanup {
             let said = note.as_deref().unwrap_or("the plugin said done");
             self.decided = self.reconciler.context.audit.line(Decision::Cleaned, object, &loaded, said).map(Box::new);
         }
-        let (state, reason) =
-            self.history.record(&outcome, cause, loaded.rule.retry, Instant::now(), fastrand::u64(..))?;
+        let held = self.history.record(&outcome, cause, loaded.rule.retry, Instant::now(), fastrand::u64(..));
+        let Some((state, reason)) = held else { return Ok(None) };
         let reason = lifecycle::with_ignored_skip(reason, object, &loaded.rule);
         let state = if self.is_overdue() { State::Overdue } else { state };
         self.status.held(state, &reason, &self.history, &loaded).await;
-        Some(self.until_due())
+        Ok(Some(self.until_due()))
     }
 
     /// `None` if the rules in `retire.after` have no object left.
@@ -169,7 +202,7 @@ impl Cleanup {
 
     /// `None` once the history has the answer.
     async fn ask_owners(&mut self, target: &Object) -> Result<Option<Requeue>, String> {
-        let (context, loaded, kind) = (self.reconciler.context.clone(), self.loaded.clone(), self.kind.clone());
+        let (context, loaded, kind) = (self.reconciler.context.clone(), self.loaded.clone(), self.source.kind.clone());
         // The attempt stalls, and says why.
         let Ok(Some(id)) = &loaded.rule.resource_id(target) else {
             self.history.pass(Gate::Owners);
@@ -234,4 +267,10 @@ impl Cleanup {
         }
         Requeue::Repeat { due: self.history.due(), deadline }
     }
+}
+
+/// `None` if the object is gone or has been replaced.
+async fn read_live(cluster: &Cluster, kind: &Kind, target: &Identity) -> Result<Option<Object>, String> {
+    let object = cluster.read(kind, target).await.map_err(|error| format!("cannot read the object: {error}"))?;
+    Ok(object.filter(|object| object.uid() == target.uid))
 }

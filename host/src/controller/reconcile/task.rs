@@ -114,7 +114,7 @@ impl Cleanup {
         let Some(_permit) = self.queue(runs_plugin).await else { return Requeue::Again };
         self.history.start_clock(Instant::now());
         // Boxed, so that the many tasks which wait stay small.
-        match AssertUnwindSafe(Box::pin(self.reconcile(runs_plugin))).catch_unwind().await {
+        let requeue = match AssertUnwindSafe(Box::pin(self.reconcile(runs_plugin))).catch_unwind().await {
             Ok(Ok(requeue)) => {
                 if !matches!(requeue, Requeue::NeedsPermit) {
                     self.status.clear_setback();
@@ -123,7 +123,14 @@ impl Cleanup {
             }
             Ok(Err(reason)) => Box::pin(self.set_back(&reason, runs_plugin)).await,
             Err(_) => Box::pin(self.set_back(PANIC, runs_plugin)).await,
+        };
+        if matches!(requeue, Requeue::Repeat { .. }) && self.status.waiting_for().is_none() {
+            let limits = self.reconciler.limits.of(&self.loaded.rule);
+            if self.wait_for(Box::pin(limits.failures.take(self.birth))).await.is_none() {
+                return Requeue::Again;
+            }
         }
+        requeue
     }
 
     /// Waits for one of the rule's permits, or else for an express permit. `None` if interrupted.

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::snapshot::Snapshot;
 use crate::catalog::LoadedRule;
 use crate::lifecycle::Step;
 use crate::rule::Mode;
 
-/// Only a hint and a reason to wake: every action still starts from a live read.
+/// Only a hint and a reason to wake: every action starts from a live read, or from a snapshot that is proven current.
 #[derive(Clone)]
 pub struct Trigger {
     /// `None` while the rule is gone, and a list has yet to show what becomes of the object.
@@ -16,6 +17,8 @@ pub struct Trigger {
     /// The value of the retry annotation. A new one cuts a back-off short.
     pub retry_mark: Option<String>,
     pub resource_id: Option<String>,
+    /// A newer one is no news.
+    pub snapshot: Option<Snapshot>,
 }
 
 impl Trigger {

@@ -94,7 +94,7 @@ impl Api {
         self.changes.send_modify(|changes| changes.truncate(changes.len() - versions));
     }
 
-    fn store(&self, path: &str, mut object: Value) -> Value {
+    pub fn store(&self, path: &str, mut object: Value) -> Value {
         let metadata = &mut object["metadata"];
         metadata["resourceVersion"] = (self.changes.borrow().len() + 1).to_string().into();
         if metadata["finalizers"].as_array().is_none_or(Vec::is_empty) {

@@ -2,6 +2,7 @@
 
 mod api;
 mod finalizers;
+mod freshness;
 mod leadership;
 mod limits;
 mod pausing;

@@ -17,18 +17,21 @@ use crate::cluster::{FinalizerPatch, Kind};
 use crate::controller::failures::{Failing, Incident};
 use crate::controller::headcount::Headcount;
 use crate::controller::owners::View;
-use crate::controller::reconcile::Trigger;
+use crate::controller::proof::Proof;
+use crate::controller::reconcile::{Snapshot, Source, Trigger};
 use crate::ledger::FailureCause;
 use crate::lifecycle::{self, Hold, LetGoReason, Notice, Step};
 use crate::metrics::{Counted, Tally};
-use crate::object::Object;
+use crate::object::{Extent, Object};
 use crate::rule::{Fit, Mode, Rule, Standing};
 
 const PUT_BACK: Step = Step::Hold(Hold::PutBack);
 
 pub struct Dispatcher {
     context: Arc<WatchContext>,
-    kind: Arc<Kind>,
+    source: Arc<Source>,
+    /// How much of each object the watch delivers.
+    extent: Extent,
     rules: Vec<Arc<LoadedRule>>,
     /// By UID.
     objects: HashMap<String, Tracked>,
@@ -80,17 +83,17 @@ impl Dispatcher {
         rules: Vec<Arc<LoadedRule>>,
     ) -> Self {
         let owners = context.controller.owners.new_view(&kind, namespace);
-        let mut dispatcher = Self { owners, ..Self::empty(context, kind, false) };
+        let mut dispatcher = Self::empty(context, kind, owners, false);
         dispatcher.set_rules(rules, true);
         dispatcher
     }
 
     /// For one namespace's own rules. No other team's cleanups hold back its adds.
     pub fn for_team(context: Arc<WatchContext>, kind: Arc<Kind>) -> Self {
-        Self { startup_gate: StartupGate::Over, ..Self::empty(context, kind, true) }
+        Self { startup_gate: StartupGate::Over, ..Self::empty(context, kind, Arc::default(), true) }
     }
 
-    fn empty(context: Arc<WatchContext>, kind: Arc<Kind>, is_for_a_team: bool) -> Self {
+    fn empty(context: Arc<WatchContext>, kind: Arc<Kind>, owners: Arc<View>, is_for_a_team: bool) -> Self {
         Self {
             notices: Notices::new(context.controller.clone(), kind.clone()),
             finalizers: FinalizerQueue::new(
@@ -101,14 +104,19 @@ impl Dispatcher {
             ),
             headcount: context.controller.headcounts.of_watch(kind.name.clone()),
             context,
-            kind,
+            source: Source::new(kind, owners.proof.clone()),
+            extent: Extent::Outline,
             rules: Vec::new(),
             objects: HashMap::new(),
             lists: 0,
             is_listing: true,
             startup_gate: StartupGate::Listing,
-            owners: Arc::default(),
+            owners,
         }
+    }
+
+    pub fn proof(&self) -> &Proof {
+        &self.source.proof
     }
 
     /// For an orphan rule, before the first object that it speaks for is seen.
@@ -132,7 +140,8 @@ impl Dispatcher {
         self.rules = rules;
         self.headcount.set_rules(&self.rules);
         if !selects_alike {
-            self.finalizers.start_over(self.kind.clone());
+            self.finalizers.start_over(self.source.kind.clone());
+            self.source.proof.withdraw();
             self.owners.set_whole_for(&[]);
         }
         for slot in self.objects.values_mut().flat_map(|tracked| &mut tracked.slots) {
@@ -151,13 +160,14 @@ impl Dispatcher {
         }
     }
 
-    pub fn begin_list(&mut self, kind: Arc<Kind>) {
+    pub fn begin_list(&mut self, kind: Arc<Kind>, extent: Extent) {
         if self.lists > 0 {
             self.startup_gate.stop_listing();
         }
         self.is_listing = true;
         self.finalizers.start_over(kind.clone());
-        (self.kind, self.notices.kind) = (kind.clone(), kind);
+        (self.source, self.extent) = (Source::new(kind.clone(), self.source.proof.clone()), extent);
+        self.notices.kind = kind;
         self.begin_resync();
     }
 
@@ -190,9 +200,6 @@ impl Dispatcher {
     pub fn forget(&mut self, object: &Object) {
         self.objects.remove(object.uid());
         self.headcount.forget(object);
-        for loaded in self.rules.iter().filter(|loaded| loaded.rule.resource.is_some()) {
-            self.owners.saw_release(object.uid(), &loaded.rule.name);
-        }
         // A deletion that read the object just before the finalizer was added removes it all the same.
         for loaded in self.rules.clone().iter().filter(|loaded| loaded.rule.is_adding() && !object.is_deleting()) {
             if loaded.rule.holds(object) {
@@ -216,9 +223,6 @@ impl Dispatcher {
         for (loaded, step) in rules.into_iter().zip(steps) {
             let rule = &loaded.rule;
             self.headcount.see(rule, object);
-            if rule.resource.is_some() && object.is_deleting() && rule.finalizers_on(object).next().is_none() {
-                self.owners.saw_release(object.uid(), &rule.name);
-            }
             // A narrowed rule and its orphan rule pass the slot to whichever has the object.
             let is_concerned = step != Step::Nothing
                 || (rule.standing != Standing::Orphaned && rule.matches.iter().any(|entry| entry.is_around(object)));
@@ -290,6 +294,7 @@ impl Dispatcher {
                     step: if is_put_back { PUT_BACK } else { step.clone() },
                     retry_mark,
                     resource_id: rule.resource_id(object).ok().flatten(),
+                    snapshot: rule.trusts_the_watch().then(|| Snapshot::of(object, self.extent)).flatten(),
                 };
                 let names: Vec<_> = rule.finalizers_on(object).map(str::to_owned).collect();
                 let triggers = match earlier {
@@ -303,7 +308,7 @@ impl Dispatcher {
                     earlier => {
                         let first_reconcile = self.startup_gate.token(&self.context.startup);
                         self.context.reconciler.spawn(
-                            self.kind.clone(),
+                            self.source.clone(),
                             object,
                             loaded.clone(),
                             trigger,

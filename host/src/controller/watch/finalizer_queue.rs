@@ -179,7 +179,7 @@ impl FinalizerQueue {
                     if let Some(LetGos { lines, written }) = let_gos.as_deref() {
                         written.get_or_try_init(|| context.audit.write(lines)).await.map_err(ReleaseError::Audit)?;
                     }
-                    context.cluster.patch_finalizers(&kind, &patch).await.map_err(ReleaseError::Patch)
+                    context.cluster.patch_finalizers(&kind, &patch).await.map(drop).map_err(ReleaseError::Patch)
                 };
                 let result = OptionFuture::from(is_current.then_some(send)).await;
                 (patch, result)

@@ -18,6 +18,7 @@ use crate::controller::rule_set::RuleSet;
 use crate::document::Problem;
 use crate::ledger::Trouble;
 use crate::metrics::WatchHealth;
+use crate::object::Extent;
 use crate::rule::{Class, Match, Rule, Standing};
 
 /// How often trouble that persists is logged again.
@@ -33,6 +34,7 @@ pub struct KindWatcher {
     /// The rule set's revision, if the ledger has all that its rules would add here.
     recorded_revision: Option<Revision>,
     watch: Option<Watch>,
+    extent: Extent,
     /// Absent until the kind has been discovered.
     dispatcher: Option<Dispatcher>,
     /// Present if teams' finalizers may be on the kind.
@@ -60,6 +62,7 @@ impl KindWatcher {
             rules,
             recorded_revision: None,
             watch: None,
+            extent: Extent::Outline,
             dispatcher: None,
             teams: None,
             trouble: None,
@@ -116,6 +119,7 @@ impl KindWatcher {
                 });
             let depth = if only_metadata { Depth::Metadata } else { Depth::Full };
             let query = Query { is_lean: only_metadata && !has_when, ..Query::new(self.namespace.as_deref(), depth) };
+            self.extent = query.extent();
             self.watch = Some(Watch::start(
                 self.context.controller.cluster.clone(),
                 self.name.clone(),
@@ -134,6 +138,7 @@ impl KindWatcher {
     }
 
     fn apply_change(&mut self, change: Change) {
+        self.dispatcher.iter().for_each(|dispatcher| dispatcher.proof().follow(&change));
         match (change, &mut self.dispatcher) {
             (Change::Listing(kind), _) if !kind.namespaced && !self.takes_cluster_scoped => self.rest(),
             (Change::Listing(kind), _) => {
@@ -141,7 +146,7 @@ impl KindWatcher {
                 let new_dispatcher = || {
                     Dispatcher::new(self.context.clone(), kind.clone(), self.namespace.as_deref(), self.rules.clone())
                 };
-                self.dispatcher.get_or_insert_with(new_dispatcher).begin_list(kind.clone());
+                self.dispatcher.get_or_insert_with(new_dispatcher).begin_list(kind.clone(), self.extent);
                 self.teams.iter_mut().for_each(|teams| teams.begin_list(kind.clone()));
             }
             (Change::Seen(object), Some(dispatcher)) => {

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use cel::common::ast::{EntryExpr, Expr, IdedExpr};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 
 use super::{library, lint, meter};
+use crate::object::Extent;
 
 pub const MAX_DEPTH: u16 = 32;
 
 /// The fields that a metadata watch delivers.
 pub const HEAD: [&str; 3] = ["apiVersion", "kind", "metadata"];
+
+const MANAGED_FIELDS: &str = "managedFields";
 
 const TYPES: [&str; 11] =
     ["bool", "bytes", "double", "int", "list", "map", "null_type", "optional", "string", "type", "uint"];
@@ -20,7 +23,7 @@ pub struct Analysis<'a> {
     pub named: BTreeSet<String>,
     /// Those of the comprehensions around the node.
     variables: Vec<String>,
-    pub reads_only_metadata: bool,
+    pub extent: Extent,
     pub mistake: Option<String>,
     pub unknown_field: Option<String>,
     pub warning: Option<String>,
@@ -31,7 +34,7 @@ pub struct Analysis<'a> {
 impl<'a> Analysis<'a> {
     /// `known` are the variables that it may name.
     pub fn of(tree: &mut IdedExpr, known: &'a [&'a str]) -> Result<Self, String> {
-        let mut analysis = Self { known, reads_only_metadata: true, ..Self::default() };
+        let mut analysis = Self { known, ..Self::default() };
         analysis.visit(tree, 0).map(|()| analysis)
     }
 
@@ -46,12 +49,19 @@ impl<'a> Analysis<'a> {
             self.warning = self.warning.take().or_else(|| lint::mixed_literal(&node.expr));
         }
         match &mut node.expr {
+            Expr::Select(select) if is_metadata(&select.operand) && select.field != MANAGED_FIELDS => {
+                self.name("object")?
+            }
+            Expr::Call(call) if is_lookup_in_the_outline(call) => self.name("object")?,
             Expr::Select(select) if is_object(&select.operand) && HEAD.contains(&select.field.as_str()) => {
+                if select.field == "metadata" {
+                    self.extent = self.extent.max(Extent::Metadata);
+                }
                 self.name("object")?
             }
             Expr::Select(select) => self.visit(&mut select.operand, depth)?,
             Expr::Ident(name) if name == "object" => {
-                self.reads_only_metadata = false;
+                self.extent = Extent::Whole;
                 self.name(name)?;
             }
             Expr::Ident(name) if TYPES.contains(&name.as_str()) || self.variables.contains(name) => {}
@@ -119,4 +129,16 @@ pub fn path_of(node: &IdedExpr) -> Option<Vec<String>> {
 
 fn is_object(node: &IdedExpr) -> bool {
     matches!(&node.expr, Expr::Ident(name) if name == "object")
+}
+
+fn is_metadata(node: &IdedExpr) -> bool {
+    matches!(&node.expr, Expr::Select(select) if !select.test && select.field == "metadata" && is_object(&select.operand))
+}
+
+/// As in `object.metadata.?labels`.
+fn is_lookup_in_the_outline(call: &CallExpr) -> bool {
+    let [metadata, IdedExpr { expr: Expr::Literal(LiteralValue::String(field)), .. }] = &call.args[..] else {
+        return false;
+    };
+    call.func_name == operators::OPT_SELECT && is_metadata(metadata) && field.inner() != MANAGED_FIELDS
 }

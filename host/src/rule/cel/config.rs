@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::expression::{Expression, Scope, TARGET};
 use super::template::{MAX_EXPRESSIONS, Template, check_size};
 use crate::document::{Problem, child};
+use crate::object::Extent;
 
 /// A template that names either of the last two waits until the plugin supplies the value.
 const VARIABLES: [&str; 4] = ["object", "resource", "item", "captured"];
@@ -114,6 +115,12 @@ impl ConfigTemplate {
     /// The fields that the plugin takes as CEL, by JSON pointer.
     pub(super) fn expressions(&self) -> &[(String, Expression)] {
         &self.expressions
+    }
+
+    /// How much of `object` its templates and expressions may read.
+    pub fn extent(&self) -> Extent {
+        let templates = self.templates.iter().chain(&self.late).map(|(_, template)| template.extent());
+        templates.chain(self.expressions.iter().map(|(_, expression)| expression.extent())).max().unwrap_or_default()
     }
 
     pub fn has_templates(&self) -> bool {

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::analysis::{Analysis, HEAD, MAX_DEPTH, path_of};
 use super::library::ENV;
 use super::meter::Meter;
-use crate::object::Object;
+use crate::object::{Extent, Object};
 use crate::pace::Pace;
 use crate::text;
 
@@ -28,7 +28,7 @@ pub struct Expression {
     path: Option<Vec<String>>,
     /// The variables that it names.
     named: BTreeSet<String>,
-    reads_only_metadata: bool,
+    extent: Extent,
     mistake: Option<String>,
     unknown_field: Option<String>,
     warning: Option<String>,
@@ -118,7 +118,7 @@ impl Expression {
             metered: Arc::new(tree),
             path,
             named: analysis.named,
-            reads_only_metadata: analysis.reads_only_metadata,
+            extent: analysis.extent,
             mistake: analysis.mistake.map(|why| format!("`{shown}` {why}")),
             unknown_field: analysis.unknown_field.map(|why| format!("`{shown}` {why}")),
             warning: analysis.warning.map(|why| format!("`{shown}` {why}")),
@@ -126,7 +126,12 @@ impl Expression {
     }
 
     pub fn reads_only_metadata(&self) -> bool {
-        self.reads_only_metadata
+        self.extent < Extent::Whole
+    }
+
+    /// How much of `object` it may read.
+    pub(super) fn extent(&self) -> Extent {
+        self.extent
     }
 
     /// The variables that it names, and that the host does not know by itself.
@@ -171,7 +176,7 @@ impl Expression {
     fn interpret(&self, scope: &Scope<'_>) -> Result<Value, String> {
         let mut context = Context::with_env(ENV.clone());
         if self.named.contains("object") {
-            context.add_variable_from_value("object", scope.value(self.reads_only_metadata));
+            context.add_variable_from_value("object", scope.value(self.reads_only_metadata()));
         }
         if self.names("resource") {
             let id = Value::from(scope.resource_id.ok_or("there is no `resource` here")?);
@@ -306,6 +311,15 @@ mod tests {
 
     #[test]
     fn knows_when_metadata_is_enough() {
+        for (source, extent) in [
+            ("object.kind + object.metadata.name + object.metadata.?labels.a.orValue('')", Extent::Outline),
+            ("has(object.metadata.managedFields)", Extent::Metadata),
+            ("object.metadata.?managedFields.hasValue()", Extent::Metadata),
+            ("object.metadata['managed' + 'Fields']", Extent::Metadata),
+            ("[object.spec, object.metadata]", Extent::Whole),
+        ] {
+            assert_eq!(Expression::parse(source).unwrap().extent(), extent, "{source}");
+        }
         let only_metadata = |source| Expression::parse(source).unwrap().reads_only_metadata();
         assert!(only_metadata("object.kind == 'A' && object.metadata.?labels[?'a'].hasValue()"));
         for source in [

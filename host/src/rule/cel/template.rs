@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::escape::{Escape, is_url};
 use super::expression::{Expression, Scope, TARGET};
+use crate::object::Extent;
 
 pub(super) const MAX_EXPRESSIONS: usize = 256;
 const MAX_EXPANDED_BYTES: usize = 4 << 20;
@@ -59,6 +60,10 @@ impl Template {
 
     pub fn reads_only_metadata(&self) -> bool {
         self.slots.iter().all(|slot| slot.expression.reads_only_metadata())
+    }
+
+    pub(super) fn extent(&self) -> Extent {
+        self.slots.iter().map(|slot| slot.expression.extent()).max().unwrap_or_default()
     }
 
     pub(super) fn names(&self, variable: &str) -> bool {

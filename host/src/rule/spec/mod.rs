@@ -77,6 +77,17 @@ pub struct Spec {
     pub skip_when: Option<String>,
     /// False ignores the skip annotation. The default is true.
     pub allow_skip: Option<bool>,
+    /// Watch saves the read before a cleanup, which may then start from a copy that is 250 ms old. The default is Live.
+    #[serde(default)]
+    pub freshness: Freshness,
+}
+
+/// What an attempt starts from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+pub enum Freshness {
+    #[default]
+    Live,
+    Watch,
 }
 
 #[derive(Deserialize, JsonSchema)]

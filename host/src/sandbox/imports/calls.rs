@@ -81,11 +81,15 @@ pub enum TcpAction {
     Close,
 }
 
+/// Gives the whole target, for a plugin that asks for it. If it cannot, its owner cancels the attempt.
+pub type LiveRead = futures::future::BoxFuture<'static, Arc<Object>>;
+
 /// What a plugin may learn and do in one attempt.
 pub struct AttemptContext {
     pub rule: String,
     /// Null for an inventory.
     pub object: Arc<Object>,
+    pub live_read: Option<LiveRead>,
     pub resource_id: Option<String>,
     pub cause: Cause,
     pub number: u32,
@@ -100,7 +104,18 @@ impl AttemptContext {
     /// For a call that has no earlier attempts and no resource.
     pub fn first(rule: String, object: Arc<Object>, config: Config, capabilities: Arc<dyn Capabilities>) -> Self {
         let (cause, saved) = (Cause::Deleted, Saved::default());
-        Self { rule, object, resource_id: None, cause, number: 1, retry_requested: false, saved, config, capabilities }
+        Self {
+            rule,
+            object,
+            live_read: None,
+            resource_id: None,
+            cause,
+            number: 1,
+            retry_requested: false,
+            saved,
+            config,
+            capabilities,
+        }
     }
 }
 

@@ -31,7 +31,12 @@ impl attempt::Host for State {
         })
     }
 
-    fn object(&mut self) -> Result<String> {
+    async fn object(&mut self) -> Result<String> {
+        if let Some(read) = self.attempt()?.live_read.take() {
+            self.begin_call("the Kubernetes API")?;
+            self.attempt()?.object = read.await;
+            _ = self.end_call(Ok(()))?;
+        }
         Ok(serde_json::to_string(self.attempt()?.object.json())?)
     }
 

@@ -162,7 +162,7 @@ impl<'a> Sweep<'a> {
         };
         let released = cluster.release(kind, patch, let_go.as_mut(), audit).await;
         self.let_gos.lock().extend(let_go.map(|let_go| (target.uid.clone(), let_go)));
-        released.map_err(|error| match error {
+        released.map(|reply| reply.is_some()).map_err(|error| match error {
             ReleaseError::Record(error) => {
                 format!("cannot record the let-go as an Event in {}: {error}", cluster.host_namespace())
             }

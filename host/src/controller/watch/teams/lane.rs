@@ -19,7 +19,7 @@ use crate::controller::watch::WatchContext;
 use crate::controller::watch::dispatcher::{Dispatcher, selects_alike};
 use crate::ledger::FailureCause;
 use crate::lifecycle::back_off;
-use crate::object::{Identity, Object};
+use crate::object::{Extent, Identity, Object};
 use crate::rule::{Retry, Rule};
 
 const RETRY: Retry = Retry { min: Duration::from_millis(500), max: Duration::from_secs(30) };
@@ -152,7 +152,7 @@ impl Lane {
     }
 
     fn list(&mut self, delay: Duration) {
-        self.dispatcher.begin_list(self.kind.clone());
+        self.dispatcher.begin_list(self.kind.clone(), Extent::Outline);
         self.orphans.begin_list();
         let (context, kind, query) =
             (self.context.clone(), self.kind.clone(), Query::new(Some(&self.namespace), self.depth()));
