@@ -50,6 +50,20 @@ async fn retries_in_vain_are_rate_limited_and_a_backlog_clears_at_full_speed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn first_attempts_that_fail_are_rate_limited_and_a_young_cleanup_goes_ahead() {
+    let (scene, _host) = Scene::start(json!({"retry": {"min": "1h", "max": "1h"}})).await;
+    scene.plugin.script(|run| (0, if run.object == "young" { DONE } else { retry() }));
+    scene.doom(names(1200)).await;
+    pass(1).await;
+    scene.doom(["young"]).await;
+    pass(1).await;
+    assert_eq!(scene.get("young"), None);
+    assert!((600..800).contains(&scene.plugin.runs().len()), "{}", scene.plugin.runs().len());
+    pass(4).await;
+    assert_eq!(scene.plugin.runs().len(), 1201);
+}
+
+#[tokio::test(start_paused = true)]
 async fn status_writes_and_events_are_rate_limited_and_every_status_arrives() {
     let (scene, _host) = Scene::start(json!({})).await;
     scene.plugin.script(|_| (0, wait(3600)));
