@@ -246,3 +246,20 @@ async fn a_wasi_http_request_ends_with_its_attempt() {
     scene.held("a", "retrying", "timed out after 2s while it waited for an HTTP reply").await;
     scene.backend.in_flight(0).await;
 }
+
+#[tokio::test]
+async fn eight_requests_are_open_at_once_whichever_import_sends_them() {
+    let ninth_waits = async |import: &str| {
+        let scene = Scene::new().await;
+        scene.backend.always(Reply::status(204).behind(&Gate::default()));
+        let mut calls = vec![json!({"start": scene.url("/slow")}); 8];
+        calls.push(json!({import: {"method": "GET", "url": scene.url("/slow")}}));
+        let changes = json!({"limits": {"timeout": "5s"}, "retry": {"min": "1h"}});
+        scene.write_puppet("main", json!({"calls": calls}), changes);
+        let _host = scene.start().await;
+        scene.doomed("a").await;
+        scene.held("a", "retrying", "while it waited for an HTTP reply").await;
+        assert_eq!(scene.backend.received().len(), 8, "{import}");
+    };
+    tokio::join!(ninth_waits("http"), ninth_waits("wasiHttp"));
+}

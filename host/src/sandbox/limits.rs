@@ -12,7 +12,7 @@ pub const CALL_BYTES: usize = 16 << 20;
 /// WASI streams, pollables and the like, which live in the host's memory.
 pub const HANDLES: usize = 2000;
 pub const RANDOM_BYTES: u64 = 1 << 20;
-/// Further `wasi:http` requests wait for their turn, and `http.start` refuses them.
+/// Further requests wait for their turn. `http.start` refuses one while so many of its own are open.
 pub const REQUESTS_AT_ONCE: usize = 8;
 /// The HTTP bodies that the host holds for an instance: requests not yet answered, and replies not yet read.
 pub const BODY_BYTES: usize = 32 << 20;

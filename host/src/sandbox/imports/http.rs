@@ -19,7 +19,8 @@ fn reserve(outgoing: &Outgoing, body: &[u8]) -> Result<OwnedSemaphorePermit, Cal
 
 impl http::Host for State {
     async fn send(&mut self, request: Request) -> Reply<Response> {
-        let reply = self.begin_call(HTTP_REPLY)?.http(request).await;
+        let capabilities = self.begin_call(HTTP_REPLY)?;
+        let reply = self.outgoing.in_turn(capabilities.http(request)).await;
         self.end_call(reply)
     }
 
@@ -36,7 +37,7 @@ impl http::Host for State {
         self.started.last_id = self.started.last_id.wrapping_add(1);
         let id = self.started.last_id;
         let exchange = async move {
-            let reply = capabilities.http(request).await;
+            let reply = outgoing.in_turn(capabilities.http(request)).await;
             drop(room);
             reply.and_then(|reply| reserve(&outgoing, &reply.body).map(|room| (reply, room)))
         };

@@ -69,6 +69,12 @@ impl Outgoing {
         self.last_error.lock().clone()
     }
 
+    /// Requests share one limit, whichever import they come through.
+    pub(super) async fn in_turn<T>(&self, exchange: impl Future<Output = T>) -> T {
+        let _permit = self.permits.acquire().await;
+        exchange.await
+    }
+
     async fn send(
         self,
         request: http::Request<WasiBody>,
@@ -92,8 +98,7 @@ impl Outgoing {
             body,
             timeout_ms: timeout.map(|timeout| timeout.as_millis().try_into().unwrap_or(u32::MAX)),
         };
-        let _permit = self.permits.acquire().await;
-        let response = capabilities.http(request).await.map_err(|error| self.refusal(error))?;
+        let response = self.in_turn(capabilities.http(request)).await.map_err(|error| self.refusal(error))?;
         self.deliver(response)
     }
 

@@ -8,7 +8,7 @@ use std::io::{Read, Write};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use epilogue_sdk::bindings::epilogue::plugin::kubernetes as raw;
+use epilogue_sdk::bindings::epilogue::plugin::{http as raw_http, kubernetes as raw};
 use epilogue_sdk::http::Request;
 use epilogue_sdk::kubernetes::Api;
 use epilogue_sdk::sql::{SqlError, Statement};
@@ -47,6 +47,8 @@ enum Call {
         headers: BTreeMap<String, String>,
         timeout_ms: Option<u64>,
     },
+    /// Starts a GET, and does not wait for its reply.
+    Start(String),
     WasiHttp {
         method: String,
         url: String,
@@ -156,6 +158,10 @@ fn make(call: Call, target: &Target, results: &[Value]) -> Result<Value, CallErr
             let response = request.timeout(Duration::from_millis(timeout_ms.unwrap_or(600_000))).send()?;
             let headers: BTreeMap<_, _> = response.headers.iter().cloned().collect();
             Ok(json!({"status": response.status, "body": response.text(), "headers": headers}))
+        }
+        Call::Start(url) => {
+            let (method, headers, body) = ("GET".to_owned(), Vec::new(), Vec::new());
+            Ok(raw_http::start(&raw_http::Request { method, url, headers, body, timeout_ms: None })?.into())
         }
         Call::WasiHttp { method, url, headers, bytes } => Ok(wasi_http::send(method, &url, headers, bytes)
             .unwrap_or_else(|error| json!({"error": format!("{error:?}")}))),
