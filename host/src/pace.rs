@@ -25,6 +25,10 @@ impl Pace {
         Self(Some(Arc::new(Share { paid_until: Mutex::new(Instant::now()), turn: Default::default() })))
     }
 
+    pub fn is_limited(&self) -> bool {
+        self.0.is_some()
+    }
+
     /// Lets one of a team's tasks run at a time. Otherwise each would take a thread to wait in [`Self::run`].
     pub async fn in_turns(self, mut task: impl Future<Output = ()> + Unpin) {
         let Some(share) = &self.0 else { return task.await };

@@ -13,6 +13,7 @@ const BINDINGS: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissio
 /// The API server evaluates a whole policy for each request.
 const POLICY_SIZE: usize = 25;
 const FAILED: &str = "it fails";
+const DIFFERS: &str = "differs  ";
 
 /// The expressions of `expressions.txt`, with `$$` replaced by each of the values after `for`.
 fn expressions() -> Vec<String> {
@@ -42,7 +43,7 @@ fn pod(labels: Value) -> Value {
 
 /// A policy can only answer with a line of text. This one shows the value, and what type it has.
 fn as_text(expression: &str) -> String {
-    format!("'%s'.format([[{expression}]])")
+    format!("'%s'.format([[{}]])", expression.trim_start_matches(DIFFERS))
 }
 
 #[tokio::test]
@@ -70,7 +71,11 @@ async fn each_expression_has_the_value_that_an_api_server_gives_it() {
             Err(why) => why,
         };
         failures += usize::from(real == FAILED);
-        if ours != real {
+        if let Some(expression) = expression.strip_prefix(DIFFERS) {
+            let notices = check(&format!("dyn({expression}) == 0")).1["notices"].to_string();
+            assert!(notices.contains("in Kubernetes"), "{expression}: {notices}");
+            assert!(ours != real && ![ours, &real].contains(&FAILED), "{expression}: {ours}, {real}");
+        } else if ours != real {
             differences += &format!("{expression}\n  here:       {ours}\n  Kubernetes: {real}\n");
         }
     }

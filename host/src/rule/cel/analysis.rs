@@ -42,6 +42,7 @@ impl<'a> Analysis<'a> {
         let depth = depth + 1;
         self.mistake = self.mistake.take().or_else(|| lint::mistake(&node.expr));
         self.unknown_field = self.unknown_field.take().or_else(|| lint::unknown_metadata(&node.expr));
+        self.warning = self.warning.take().or_else(|| lint::other_meaning(&node.expr));
         if self.formats == 0 {
             self.warning = self.warning.take().or_else(|| lint::mixed_literal(&node.expr));
         }

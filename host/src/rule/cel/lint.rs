@@ -1,7 +1,9 @@
 //! Finds expressions that evaluate without an error, and never to what their author meant; and those that
-//! Kubernetes would refuse.
+//! Kubernetes would refuse, or read in another way.
 
-use cel::common::ast::{EntryExpr, Expr, IdedExpr, operators};
+use cel::common::ast::{EntryExpr, Expr, IdedExpr, LiteralValue, operators};
+
+use super::library;
 
 /// The fields of `metadata`, which no kind can add to.
 #[rustfmt::skip]
@@ -39,6 +41,26 @@ pub fn unknown_metadata(expr: &Expr) -> Option<String> {
             crate::text::nearest_hint(&field.field, METADATA)
         )
     })
+}
+
+/// The warning about a call that keeps the meaning which releases gave it.
+pub fn other_meaning(expr: &Expr) -> Option<String> {
+    let Expr::Call(call) = expr else { return None };
+    let warning = match (call.func_name.as_str(), call.args.as_slice()) {
+        ("matches", [.., pattern]) if library::means_another_thing_in_go(text_of(pattern)?) => {
+            "has a pattern in which \\d, \\s, \\w and \\b know every script, \\< and \\> are a word's edges, and classes \
+             nest, here but not in Kubernetes; write out what you mean, as in [0-9]"
+        }
+        ("indexOf" | "lastIndexOf", [part, _]) if text_of(part)?.is_empty() => {
+            "looks for empty text, which is never found beyond the end here, but is in Kubernetes"
+        }
+        _ => return None,
+    };
+    Some(warning.to_owned())
+}
+
+fn text_of(node: &IdedExpr) -> Option<&str> {
+    if let Expr::Literal(LiteralValue::String(text)) = &node.expr { Some(text.inner()) } else { None }
 }
 
 /// The warning about a list or a map that is written with values of several types.

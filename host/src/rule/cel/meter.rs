@@ -3,19 +3,14 @@
 //! Every value that is looped over, copied or passed to a function first goes through a function
 //! of ours, which charges for its size and fails once the budget is spent.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators};
 use cel::common::types::{CelBytes, CelInt, CelMap, CelOptional, CelString};
 use cel::common::value::{CowVal, Val};
 use cel::{Context, ExecutionError, FunctionContext};
 
 use self::Tariff::{Length, Linear, Pairs, Quadratic, Regex, Search};
-use super::library;
+use super::library::{self, budget};
 
-/// One unit is one value, or 64 bytes of text.
-const BUDGET: u64 = 200_000;
 /// Each use of a regular expression compiles it.
 const REGEX_COST: u64 = 200;
 
@@ -68,12 +63,7 @@ pub fn charge_operands(expr: &mut Expr) {
                 "replace" | "join" => (Quadratic, 0),
                 "indexOf" | "lastIndexOf" => (Search, 0),
                 "distinct" | "sets.contains" | "sets.equivalent" | "sets.intersects" => (Pairs, 0),
-                "matches" | "find" => (Regex, 0),
-                "findAll" => {
-                    // Each match may take a search through all the remaining text.
-                    call.target.iter_mut().for_each(|text| charge(text, Quadratic));
-                    (Regex, 0)
-                }
+                "matches" | "find" | "findAll" => (Regex, 0),
                 "lists.range" => (Length, 0),
                 _ => (Linear, 0),
             };
@@ -107,40 +97,18 @@ fn charge(operand: &mut IdedExpr, tariff: Tariff) {
     *operand = IdedExpr { id, expr: Expr::Call(call) };
 }
 
-/// What one evaluation has spent.
-pub struct Meter(Arc<AtomicU64>);
-
 type Function =
     Box<dyn for<'c, 'v> Fn(&mut FunctionContext<'c, 'v>) -> Result<CowVal<'c, 'v>, ExecutionError> + Send + Sync>;
 
-impl Meter {
-    pub fn install(context: &mut Context<'_, '_>) -> Result<Self, String> {
-        let meter = Self(Arc::default());
-        context.add_function(CHARGE, meter.function()).map_err(|error| error.to_string())?;
-        Ok(meter)
-    }
-
-    /// `||` and `exists` swallow errors, so only this tells whether the limit was hit.
-    pub fn check(&self) -> Result<(), String> {
-        if self.0.load(Relaxed) > BUDGET { Err(format!("it is over the CEL cost limit of {BUDGET}")) } else { Ok(()) }
-    }
-
-    fn function(&self) -> Function {
-        let spent = self.0.clone();
-        Box::new(move |call| {
-            let tariff =
-                call.args.pop().and_then(|index| TARIFFS.get(*index.downcast_ref::<CelInt>()?.inner() as usize));
-            let (tariff, value) = tariff.zip(call.args.pop()).ok_or(ExecutionError::MissingArgumentOrTarget)?;
-            if spent.load(Relaxed) <= BUDGET {
-                spent.fetch_add(tariff.cost(value.as_ref()).min(BUDGET + 1), Relaxed);
-            }
-            if spent.load(Relaxed) > BUDGET {
-                Err(ExecutionError::function_error("meter", "over budget"))
-            } else {
-                Ok(value)
-            }
-        })
-    }
+pub fn install(context: &mut Context<'_, '_>) -> Result<(), String> {
+    let charge: Function = Box::new(|call| {
+        let tariff = call.args.pop().and_then(|index| TARIFFS.get(*index.downcast_ref::<CelInt>()?.inner() as usize));
+        let (tariff, value) = tariff.zip(call.args.pop()).ok_or(ExecutionError::MissingArgumentOrTarget)?;
+        // Working out a cost takes time too.
+        let paid = budget::check().and_then(|()| budget::spend(tariff.cost(value.as_ref())));
+        paid.map(|()| value).map_err(|why| ExecutionError::function_error("meter", why))
+    });
+    context.add_function(CHARGE, charge).map_err(|error| error.to_string())
 }
 
 fn size(value: &dyn Val) -> u64 {

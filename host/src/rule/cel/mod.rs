@@ -8,6 +8,8 @@ mod library;
 mod lint;
 mod meter;
 mod template;
+#[cfg(test)]
+mod tests;
 mod warnings;
 
 pub use config::ConfigTemplate;

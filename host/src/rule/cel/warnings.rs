@@ -1,4 +1,4 @@
-//! Finds the expressions in a rule that load here, and that Kubernetes would refuse.
+//! Finds the expressions in a rule that load here, and that Kubernetes would refuse or read in another way.
 
 use serde_json::Value;
 
@@ -22,7 +22,7 @@ pub fn cel_warnings(spec: &Value, config: &ConfigTemplate) -> Vec<Problem> {
 
 fn collect(value: &Value, pointer: &str, warnings: &mut Vec<Problem>) {
     match value {
-        Value::String(text) if text.contains(['[', '{']) => {
+        Value::String(text) if text.contains(['[', '{', '(']) => {
             warnings.extend(warning(text, pointer).map(|why| Problem::new(pointer, why)));
         }
         Value::Array(items) => {
@@ -65,5 +65,17 @@ mod tests {
         let mut found: Vec<_> = cel_warnings(&spec, &bound).into_iter().map(|warning| warning.pointer).collect();
         found.sort();
         assert_eq!(found, ["/spec/config/url", "/spec/config/where", "/spec/match/0/when", "/spec/skipWhen"]);
+    }
+
+    #[test]
+    fn only_a_pattern_with_two_meanings_gets_a_warning() {
+        let config = ConfigTemplate::bind(&json!({}), &[]).unwrap();
+        let warns = |call: &str| cel_warnings(&json!({"skipWhen": format!("object.kind.{call}")}), &config).len() == 1;
+        for call in [r"matches(r'^\d')", r"matches('\\<a')", "matches('[a[b]]')"] {
+            assert!(warns(call), "{call}");
+        }
+        for call in ["matches('^[0-9]{1,3}[.]')", r"matches(r'\\d\pL')", r"matches(r'\Qa\E\d')", r"find(r'\d') == ''"] {
+            assert!(!warns(call), "{call}");
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! The functions that an expression may call: CEL's own, and the libraries that Kubernetes adds.
 
+pub mod budget;
 mod comprehensions;
 mod format;
 mod lists;
 mod network;
 mod quantity;
 mod regex;
+mod regex_dialect;
 mod registry;
 mod semver;
 mod strings;
@@ -18,6 +20,7 @@ use cel::common::types::Kind;
 use cel::common::value::Val;
 use cel::{DeclarationError, Env, Value};
 
+pub use self::regex_dialect::means_another_thing_in_go;
 use self::registry::{Form, Forms, Registry};
 use crate::text;
 
@@ -35,8 +38,8 @@ const STANDARD: [&str; 42] = [
     "getMinutes", "getMonth", "getSeconds",
 ];
 
-/// The interpreter's versions of these give other results than Kubernetes, and cannot be taken out of it. Ours have an
-/// `@` before the name.
+/// The interpreter's versions of these do less than Kubernetes', and cannot be taken out of it. Ours have an `@` before
+/// the name.
 const REPLACED: [&str; 4] = ["format", "indexOf", "lastIndexOf", "matches"];
 
 static LIBRARY: LazyLock<(Arc<Env>, Forms)> = LazyLock::new(|| declare().expect("no function is declared twice"));

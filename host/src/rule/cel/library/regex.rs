@@ -1,13 +1,21 @@
-//! Regular expressions, in the dialect of Go that Kubernetes uses.
+//! Searches with regular expressions, and what they cost.
 
-use regex::Regex;
+use regex_automata::meta::Regex;
+use regex_syntax::hir::{Class, Hir, HirKind};
 
+use super::budget;
+use super::regex_dialect::{parse, parse_as_go};
 use super::registry::{Declared, Registry, Text, functions, not_a};
+
+/// At worst, a search takes a step for each byte of the text at each position of the pattern.
+const STEPS_PER_UNIT: u64 = 256;
+/// Compiling takes time for each range of characters, of which a class such as `\pL` has hundreds.
+const RANGES_PER_UNIT: u64 = 8;
 
 pub fn declare(registry: &mut Registry) -> Declared {
     functions! { registry;
-        function "@matches"(text: Text, pattern: Text) => compile(&pattern)?.is_match(&text);
-        method "@matches"(text: Text, pattern: Text) => compile(&pattern)?.is_match(&text);
+        function "@matches"(text: Text, pattern: Text) => matches(&text, &pattern)?;
+        method "@matches"(text: Text, pattern: Text) => matches(&text, &pattern)?;
         method "find"(text: Text, pattern: Text) => find_all(&text, &pattern, 1)?.pop().unwrap_or_default();
         method "findAll"(text: Text, pattern: Text) => find_all(&text, &pattern, -1)?;
         method "findAll"(text: Text, pattern: Text, most: i64) => find_all(&text, &pattern, most)?;
@@ -15,70 +23,66 @@ pub fn declare(registry: &mut Registry) -> Declared {
     Ok(())
 }
 
+/// Released rules rely on the regex crate's reading of a pattern, and on a cost that leaves out the pattern's size.
+fn matches(text: &str, source: &str) -> Result<bool, String> {
+    let read = |source: &str| parse(source).or_else(|_| parse_as_go(source));
+    let pattern = Pattern::compile(source, read, !budget::is_trusted())?;
+    pattern.pay_to_search(text)?;
+    Ok(pattern.regex.is_match(text))
+}
+
 /// A negative `most` means all.
-fn find_all(text: &str, pattern: &str, most: i64) -> Result<Vec<String>, String> {
-    let most = usize::try_from(most).unwrap_or(usize::MAX);
-    Ok(compile(pattern)?.find_iter(text).take(most).map(|found| found.as_str().to_owned()).collect())
-}
-
-/// What only the regex crate can read, such as a class within a class, keeps the meaning that it has there.
-fn compile(pattern: &str) -> Result<Regex, String> {
-    Regex::new(&translate(pattern, false)).or_else(|_| Regex::new(&translate(pattern, true))).map_err(|error| {
-        let cause = error.to_string();
-        let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!("{}: {cause}", not_a("a regular expression", pattern))
-    })
-}
-
-/// In Go, `\d`, `\s`, `\w` and `\b` know only ASCII. With `literal_strays`, a `{` that begins no count, and a `[` or
-/// a `-` that has no other meaning within a class, stand for themselves, as they do there.
-fn translate(pattern: &str, literal_strays: bool) -> String {
-    let (mut translated, mut rest) = (String::new(), pattern);
-    let (mut in_class, mut after_shorthand) = (false, false);
-    while let Some(first) = rest.chars().next() {
-        let (token, after) = rest.split_at(token_length(rest, in_class).unwrap_or(first.len_utf8()));
-        let follows_shorthand = std::mem::replace(&mut after_shorthand, [r"\d", r"\s", r"\w"].contains(&token));
-        match token {
-            r"\d" => translated += "[0-9]",
-            r"\D" => translated += "[^0-9]",
-            r"\s" => translated += r"[\t\n\f\r\x20]",
-            r"\S" => translated += r"[^\t\n\f\r\x20]",
-            r"\w" => translated += "[0-9A-Za-z_]",
-            r"\W" => translated += "[^0-9A-Za-z_]",
-            r"\b" | r"\B" => translated += &format!("(?-u:{token})"),
-            r"\<" | r"\>" => translated += &token[1..],
-            "-" if in_class && follows_shorthand && !after.starts_with('-') => translated += r"\-",
-            "[" if in_class && literal_strays => translated += r"\[",
-            "{" if literal_strays => translated += r"\{",
-            _ if token.starts_with(r"\Q") => {
-                translated += &regex::escape(token[2..].strip_suffix(r"\E").unwrap_or(&token[2..]));
-            }
-            _ => {
-                in_class = token != "]" && (in_class || token.starts_with('['));
-                translated += token;
-            }
-        }
-        rest = after;
+fn find_all(text: &str, source: &str, most: i64) -> Result<Vec<String>, String> {
+    let pattern = Pattern::compile(source, parse_as_go, true)?;
+    let (mut searches, mut found, mut rest) = (pattern.regex.find_iter(text), Vec::new(), text);
+    while found.len() < usize::try_from(most).unwrap_or(usize::MAX) {
+        // Even a short match may take a search through all the remaining text.
+        pattern.pay_to_search(rest)?;
+        let Some(next) = searches.next() else { break };
+        found.push(text[next.range()].to_owned());
+        rest = &text[next.end()..];
     }
-    translated
+    Ok(found)
 }
 
-/// The length of the token that `rest` begins with, unless it is a single character.
-fn token_length(rest: &str, in_class: bool) -> Option<usize> {
-    let through = |end: &str| Some(rest.find(end)? + end.len());
-    // Counts and names are short. Looking further for their end would take quadratic time.
-    let within = |end: &str| Some(rest[..rest.floor_char_boundary(64)].find(end)? + end.len());
-    match rest.as_bytes() {
-        [b'\\', b'Q', ..] => through(r"\E").or(Some(rest.len())),
-        [b'\\', b'p' | b'P' | b'x', b'{', ..] => within("}"),
-        [b'\\', b'b', b'{', b'a'..=b'z', ..] => within("}"),
-        [b'\\', ..] => Some(1 + rest[1..].chars().next()?.len_utf8()),
-        [b'[', b':', ..] if in_class => within(":]"),
-        [b'[', b'^', b']', ..] if !in_class => Some(3),
-        [b'[', b']', ..] if !in_class => Some(2),
-        [b'{', b'0'..=b'9', ..] => {
-            within("}").filter(|end| rest[1..end - 1].bytes().all(|byte| byte.is_ascii_digit() || byte == b','))
-        }
-        _ => None,
+struct Pattern {
+    regex: Regex,
+    /// `None` if searches are free.
+    positions: Option<u64>,
+}
+
+impl Pattern {
+    fn compile(source: &str, read: fn(&str) -> Result<Hir, String>, is_charged: bool) -> Result<Self, String> {
+        let refusal = |why| format!("{}: {why}", not_a("a regular expression", source));
+        let spend = |units| if is_charged { budget::spend(units) } else { Ok(()) };
+        spend(source.len() as u64)?;
+        let tree = read(source).map_err(refusal)?;
+        spend(size(&tree, ranges) / RANGES_PER_UNIT)?;
+        let regex = Regex::builder().build_from_hir(&tree).map_err(|_| refusal("it is too large".to_owned()))?;
+        Ok(Self { regex, positions: is_charged.then(|| size(&tree, |_| 1)) })
+    }
+
+    fn pay_to_search(&self, text: &str) -> Result<(), String> {
+        let Some(positions) = self.positions else { return Ok(()) };
+        budget::spend(1 + positions.saturating_mul(text.len() as u64) / STEPS_PER_UNIT)
+    }
+}
+
+/// The size of a pattern with its repetitions written out.
+fn size(tree: &Hir, of_class: fn(&Class) -> u64) -> u64 {
+    let inner = tree.kind().subs().iter().map(|part| size(part, of_class)).fold(0, u64::saturating_add).max(1);
+    match tree.kind() {
+        HirKind::Literal(literal) => literal.0.len() as u64,
+        HirKind::Class(class) => of_class(class),
+        HirKind::Repetition(repeat) => inner.saturating_mul(repeat.max.unwrap_or(repeat.min).max(1).into()),
+        HirKind::Capture(_) => inner.saturating_add(2),
+        _ => inner,
+    }
+}
+
+fn ranges(class: &Class) -> u64 {
+    match class {
+        Class::Unicode(class) => class.ranges().len() as u64,
+        Class::Bytes(class) => class.ranges().len() as u64,
     }
 }

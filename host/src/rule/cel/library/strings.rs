@@ -16,7 +16,7 @@ pub fn declare(registry: &mut Registry) -> Declared {
 
 fn index_of(text: &str, part: &str, from: i64) -> Result<i64, String> {
     Ok(match byte_offset(text, from)? {
-        _ if part.is_empty() => from,
+        start if part.is_empty() => position(text, start.or(Some(text.len()))),
         start => position(text, start.and_then(|start| Some(start + text[start..].find(part)?))),
     })
 }
@@ -24,7 +24,7 @@ fn index_of(text: &str, part: &str, from: i64) -> Result<i64, String> {
 /// The last match that begins at or before `from`.
 fn last_index_of(text: &str, part: &str, from: i64) -> Result<i64, String> {
     Ok(match byte_offset(text, from)? {
-        _ if part.is_empty() => from,
+        start if part.is_empty() => position(text, start.or(Some(text.len()))),
         start => {
             position(text, start.and_then(|start| text[..text.floor_char_boundary(start + part.len())].rfind(part)))
         }
