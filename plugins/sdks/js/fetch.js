@@ -15,6 +15,10 @@ const MOST_AT_ONCE = 8;
 const SLICE_MS = 20;
 /** The host frames each request itself, and refuses these. */
 const FRAMING = ["connection", "content-length", "expect", "host", "keep-alive", "te", "trailer", "transfer-encoding"];
+const REDIRECTS = [301, 302, 303, 307, 308];
+const MOST_REDIRECTS = 20;
+/** These do not follow a redirect to another origin. */
+const CREDENTIALS = ["authorization", "cookie", "proxy-authorization"];
 
 /** @type {Set<Exchange>} */
 const queued = new Set();
@@ -29,8 +33,37 @@ async function fetch(input, init) {
   const url = request.url.replace(/#.*/, "");
   const headers = [...request.headers].filter(([name]) => !FRAMING.includes(name));
   const body = new Uint8Array(await request.arrayBuffer());
-  const response = toResponse(await exchange({ method: request.method, url, headers, body }, signal));
-  return Object.defineProperty(response, "url", { value: url });
+  const mode = init?.redirect ?? (input instanceof Request ? input.redirect : undefined);
+  /** @type {HostRequest} */
+  let sent = { method: request.method, url, headers, body };
+  for (let count = 0; count <= MOST_REDIRECTS; count += 1) {
+    const response = toResponse(await exchange(sent, signal));
+    const location = response.headers.get("location");
+    if (mode === "manual" || location === null || !REDIRECTS.includes(response.status)) {
+      return Object.defineProperties(response, { url: { value: sent.url }, redirected: { value: count > 0 } });
+    }
+    if (mode === "error") throw networkError("the request was redirected");
+    sent = redirected(sent, response.status, location);
+  }
+  throw networkError("too many redirects");
+}
+
+/**
+ * The request that follows a redirect. Libraries count on `fetch` for that, and some take any 3xx for success.
+ * @param {HostRequest} request
+ * @param {number} status
+ * @param {string} location
+ * @returns {HostRequest}
+ */
+function redirected(request, status, location) {
+  // The reply from there would pass for the write's, as when a proxy sends a DELETE to its login page.
+  if (status < 307 && !["GET", "HEAD"].includes(request.method)) {
+    throw networkError(`a ${request.method} was redirected, and may have changed nothing; use the final URL`);
+  }
+  const url = new URL(location, request.url);
+  const isSameOrigin = url.origin === new URL(request.url).origin;
+  const headers = request.headers.filter(([name]) => isSameOrigin || !CREDENTIALS.includes(name));
+  return { ...request, url: url.href.replace(/#.*/, ""), headers };
 }
 
 /**

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from . import aws, clients, hints
+from . import aws, clients, hints, redirects
 
 # A module comes after those that it imports, for the ones that were imported before the SDK.
 _ADAPTERS: dict[str, Callable[[Any], None]] = {
@@ -19,7 +19,9 @@ _ADAPTERS: dict[str, Callable[[Any], None]] = {
     "urllib3.util.ssl_": aws.adapt_urllib3_ssl,
     "urllib3.connection": clients.adapt_urllib3_connections,
     "urllib3.connectionpool": clients.adapt_urllib3_pools,
+    "urllib3.poolmanager": redirects.guard_urllib3,
     "requests.adapters": clients.adapt_requests,
+    "requests.sessions": redirects.guard_requests,
     "httpx": clients.adapt_httpx,
     "botocore.httpsession": aws.adapt_botocore,
 }

@@ -5,6 +5,7 @@ import logging
 import sys
 from typing import Any
 
+from . import redirects
 from .wire import HostSocket, NoReplyError, exchange
 
 
@@ -13,9 +14,9 @@ def keep_quiet(logger: str) -> None:
     logging.getLogger(logger).setLevel(logging.WARNING)
 
 
-def _connect(connection: Any) -> None:
+def _connect(connection: Any, is_eager: bool = False) -> None:
     scheme = "https" if connection.default_port == 443 else "http"
-    connection.sock = HostSocket(scheme, connection.host, connection.port, connection.timeout)
+    connection.sock = HostSocket(scheme, connection.host, connection.port, connection.timeout, is_eager)
     # The host checks the certificate, so urllib3 has nothing to warn of.
     connection.is_verified = True
 
@@ -30,7 +31,7 @@ def _secure(plain: type, *kept: str) -> type:
 
 
 def adapt_http_client(client: Any) -> None:
-    client.HTTPConnection.connect = _connect
+    client.HTTPConnection.connect = lambda connection: _connect(connection, is_eager=True)
     client.HTTPSConnection = _secure(client.HTTPConnection, "timeout", "blocksize")
     # These are imported on first use, when there are no files.
     for module in ("encodings.idna", "encodings.latin_1", "encodings.ascii", "encodings.utf_8_sig"):
@@ -49,6 +50,7 @@ def adapt_urllib(request: Any) -> None:
 
     methods = {"__init__": __init__, "https_open": https_open, "https_request": request.AbstractHTTPHandler.do_request_}
     request.HTTPSHandler = type("HTTPSHandler", (request.AbstractHTTPHandler,), methods)
+    redirects.guard_urllib(request)
 
 
 def adapt_urllib3_connections(connection: Any) -> None:
@@ -70,8 +72,10 @@ def adapt_requests(adapters: Any) -> None:
 
 def adapt_httpx(httpx: Any) -> None:
     keep_quiet("httpx")
+    redirects.guard_httpx(httpx)
 
     def handle_request(_: object, request: Any) -> Any:
+        redirects.check(request)
         timeout = request.extensions.get("timeout", {}).get("read")
         try:
             url = str(request.url.copy_with(userinfo=b"", fragment=None))

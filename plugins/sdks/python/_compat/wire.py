@@ -45,42 +45,96 @@ def exchange(method: str, url: str, headers: Iterable[tuple[str, str]], body: by
 
 
 class HostSocket:
-    """What `http.client` gets for a socket. It collects one request, and sends that when the reply is read."""
+    """What `http.client` gets for a socket. It collects one request, and sends that whole.
 
-    def __init__(self, scheme: str, name: str, port: int, timeout: object) -> None:
+    An eager one sends as soon as it can, as its client might never read the reply. urllib3 sets the time-out only after
+    it has written the request, so its socket waits until it is read or closed.
+    """
+
+    def __init__(self, scheme: str, name: str, port: int, timeout: object, is_eager: bool) -> None:
         name = f"[{name}]" if ":" in name and not name.startswith("[") else name
         self._origin = f"{scheme}://{name}:{port}"
         self._timeout = timeout
-        self._written = io.BytesIO()
+        self._is_eager = is_eager
+        self._request = _WrittenRequest()
+        self._reply: host.Response | NoReplyError | None = None
 
     def sendall(self, data: bytes) -> None:
-        self._written.write(data)
+        self._request.write(data)
+        if self._is_eager:
+            self._flush()
 
     def settimeout(self, timeout: float | None) -> None:
         self._timeout = timeout
 
     def close(self) -> None:
-        pass
+        self._flush()
 
     def shutdown(self, how: int) -> None:
         pass
 
     def makefile(self, *_: object, **__: object) -> io.BytesIO:
-        self._written.seek(0)
-        method, path, _version = self._line().split(" ")
-        headers = [(name, value.strip()) for name, _, value in (line.partition(":") for line in iter(self._line, ""))]
-        is_chunked = any(name.lower() == "transfer-encoding" for name, _ in headers)
-        body = b"".join(iter(self._chunk, b"")) if is_chunked else self._written.read()
-        reply = exchange(method, self._origin + path, headers, body, self._timeout)
+        self._flush()
+        reply = self._reply
+        if not isinstance(reply, host.Response):
+            raise reply or ConnectionError("the request is not complete")
         phrase = next((status.phrase for status in HTTPStatus if status == reply.status), "")
         # With the connection closed, no client polls this socket to see whether it can be used again.
         lines = [f"HTTP/1.1 {reply.status} {phrase}", "connection: close", *map(": ".join, reply.headers), "", ""]
         return io.BytesIO("\r\n".join(lines).encode() + reply.body)
 
-    def _line(self) -> str:
-        return self._written.readline().decode("latin-1").rstrip("\r\n")
+    def _flush(self) -> None:
+        request = self._request
+        if self._reply is not None or not request.is_complete:
+            return
+        try:
+            url = self._origin + request.path
+            self._reply = exchange(request.method, url, request.headers, bytes(request.body), self._timeout)
+        except NoReplyError as error:
+            self._reply = error
+            # As with a socket, a time-out shows when the reply is read, and a failure to connect before that.
+            if not isinstance(error, TimeoutError):
+                raise
 
-    def _chunk(self) -> bytes:
-        data = self._written.read(int(self._line(), 16))
-        self._line()
-        return data
+
+class _WrittenRequest:
+    """Reads a request from the pieces in which a client writes it."""
+
+    def __init__(self) -> None:
+        self.method = self.path = ""
+        self.headers: list[tuple[str, str]] = []
+        self.body = bytearray()
+        self.is_complete = False
+        self._unread = bytearray()
+
+    def write(self, data: bytes) -> None:
+        self._unread += data
+        if not self.method and not self._read_head():
+            return
+        framing = {name.lower(): value for name, value in self.headers}
+        if "transfer-encoding" in framing:
+            self._read_chunks()
+        else:
+            self.body += self._take(len(self._unread))
+            self.is_complete = len(self.body) >= int(framing.get("content-length", 0))
+
+    def _read_head(self) -> bool:
+        end = self._unread.find(b"\r\n\r\n")
+        if end >= 0:
+            first, *lines = self._take(end + 4)[:end].decode("latin-1").split("\r\n")
+            self.method, self.path, _version = first.split(" ")
+            self.headers = [(name, value.strip()) for name, _, value in (line.partition(":") for line in lines)]
+        return end >= 0
+
+    def _read_chunks(self) -> None:
+        while not self.is_complete and (end := self._unread.find(b"\r\n")) >= 0:
+            size = int(self._unread[:end].partition(b";")[0], 16)
+            if len(self._unread) < end + size + 4:
+                return
+            self.body += self._take(end + size + 4)[end + 2 : -2]
+            self.is_complete = size == 0
+
+    def _take(self, count: int) -> bytearray:
+        taken = self._unread[:count]
+        del self._unread[:count]
+        return taken

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"epilogue.dev/epilogue"
+	"epilogue.dev/epilogue/nethttp"
 )
 
 // forget uses http.DefaultClient, with no set-up.
@@ -23,6 +24,16 @@ func forgetThroughClone(_ epilogue.Target, config Config) (string, error) {
 	client := http.Client{Transport: http.DefaultTransport.(*http.Transport).Clone()}
 	body := io.MultiReader(strings.NewReader(`{"name": `), strings.NewReader(`"snow ☃"}`))
 	return summary(client.Post(config.URL+"/forget?now=1", "application/json", body))
+}
+
+func forgetThroughTransport(_ epilogue.Target, config Config) (string, error) {
+	client := http.Client{Transport: nethttp.Transport{}}
+	return summary(client.Post(config.URL+"/forget", "", nil))
+}
+
+func forgetWithoutRedirects(_ epilogue.Target, config Config) (string, error) {
+	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	return summary(client.Post(config.URL+"/forget", "", nil))
 }
 
 func giveUp(_ epilogue.Target, config Config) (string, error) {

@@ -11,17 +11,19 @@ type Config struct {
 
 // Each returns a note for the log. The target's name picks one.
 var examples = map[string]func(epilogue.Target, Config) (string, error){
-	"typed":    deleteSettings,
-	"client":   forget,
-	"clone":    forgetThroughClone,
-	"timeout":  giveUp,
-	"s3":       deleteBucket,
-	"redis":    deleteKeys,
-	"deadline": outwaitRedis,
-	"reader":   readInBackground,
-	"file":     openFile,
-	"socket":   openSocket,
-	"process":  startProcess,
+	"typed":      deleteSettings,
+	"client":     forget,
+	"clone":      forgetThroughClone,
+	"transport":  forgetThroughTransport,
+	"unfollowed": forgetWithoutRedirects,
+	"timeout":    giveUp,
+	"s3":         deleteBucket,
+	"redis":      deleteKeys,
+	"deadline":   outwaitRedis,
+	"reader":     readInBackground,
+	"file":       openFile,
+	"socket":     openSocket,
+	"process":    startProcess,
 }
 
 func init() {

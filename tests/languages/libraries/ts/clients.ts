@@ -23,6 +23,11 @@ export async function withAxios(url: string): Promise<string> {
   return `${response.status} ${response.headers["x-reply"]} ${response.data.left}`;
 }
 
+export async function withoutRedirects(url: string): Promise<string> {
+  const response = await fetch(`${url}/forget`, { method: "POST", redirect: "manual" });
+  return `${response.status} ${response.headers.get("location")}`;
+}
+
 /** More requests than the host has handles, in turn and then all at once. */
 export async function often(url: string): Promise<string> {
   const post = async () =>

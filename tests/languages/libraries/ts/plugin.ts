@@ -9,6 +9,7 @@ import { done, plugin } from "./sdk/epilogue/index.js";
 const examples: Record<string, (url: string, namespace: string) => Promise<string> | string> = {
   octokit: clients.withOctokit,
   axios: clients.withAxios,
+  unfollowed: clients.withoutRedirects,
   often: clients.often,
   large: clients.large,
   together: clients.together,

@@ -49,7 +49,8 @@ fn sdk(language: Language) -> Files {
         Language::Python => embed!("plugins/sdks/python":
             "__init__.py", "_inventory.py", "_outcome.py", "_plugin.py", "_schema.py", "_target.py", "cel.py", "http.py", "kubernetes.py",
             "py.typed", "sql.py", "tcp.py",
-            "_compat/__init__.py", "_compat/aws.py", "_compat/clients.py", "_compat/hints.py", "_compat/wire.py",
+            "_compat/__init__.py", "_compat/aws.py", "_compat/clients.py", "_compat/hints.py", "_compat/redirects.py",
+            "_compat/wire.py",
         ),
         Language::Js | Language::Ts => {
             embed!("plugins/sdks/js":
@@ -62,7 +63,8 @@ fn sdk(language: Language) -> Files {
             "target.go", "tcp.go",
             "internal/host/exports_wasip1.go", "internal/host/imports_wasip1.go", "internal/host/memory_wasip1.go",
             "internal/host/native.go", "internal/host/types.go", "nethttp/transport.go",
-            "defaults_wasip1.go", "dial.go", "hints.go", "internal/roundtrip/take.go", "internal/roundtrip/transport.go",
+            "defaults_wasip1.go", "dial.go", "hints.go", "internal/roundtrip/redirect.go", "internal/roundtrip/take.go",
+            "internal/roundtrip/transport.go",
         ),
     }
 }

@@ -40,6 +40,10 @@ func (t Transport) serve(connection net.Conn, scheme, address string) error {
 	if err != nil {
 		return err
 	}
+	// Nothing on the wire tells a request that follows a redirect from any other, so the reply itself is refused.
+	if becomesGet(reply) {
+		return t.refuseRedirect(reply)
+	}
 	reply.Close = true
 	return reply.Write(connection)
 }

@@ -37,6 +37,9 @@ func (t Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
+	if sent.Method == "GET" && becomesGet(request.Response) {
+		return nil, t.refuseRedirect(request.Response)
+	}
 	if err := request.Context().Err(); err != nil {
 		return nil, err
 	}

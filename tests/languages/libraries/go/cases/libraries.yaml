@@ -32,6 +32,33 @@ object: {apiVersion: v1, kind: Service, metadata: {name: clone, namespace: shop}
 spec: {config: {url: "https://other.example.com"}}
 attempts: [{outcome: stalled, reason: allow.http}]
 ---
+name: stalls when http.DefaultClient would turn a POST into a GET
+object: {apiVersion: v1, kind: Service, metadata: {name: client, namespace: shop}}
+http: [{request: POST *, status: 302, headers: {location: /login}}]
+attempts: [{calls: [POST *], outcome: stalled, reason: a POST was redirected}]
+---
+name: stalls when a clone would turn a POST into a GET
+object: {apiVersion: v1, kind: Service, metadata: {name: clone, namespace: shop}}
+http: [{request: POST *, status: 302, headers: {location: /login}}]
+attempts: [{calls: [POST *], outcome: stalled, reason: a POST was redirected}]
+---
+name: stalls when nethttp.Transport would turn a POST into a GET
+object: {apiVersion: v1, kind: Service, metadata: {name: transport, namespace: shop}}
+http: [{request: POST *, status: 302, headers: {location: /login}}]
+attempts: [{calls: [POST *], outcome: stalled, reason: a POST was redirected}]
+---
+name: follows a redirect that keeps the method
+object: {apiVersion: v1, kind: Service, metadata: {name: client, namespace: shop}}
+http:
+  - {request: POST */forget*, status: 307, headers: {location: /moved}}
+  - {request: POST */moved, status: 201, headers: {x-reply: pong}, body: é}
+attempts: [{calls: [POST *, {call: POST */moved, body: {name: snow ☃}}], outcome: done, reason: 201 pong é}]
+---
+name: shows a redirect to a client that does not follow it
+object: {apiVersion: v1, kind: Service, metadata: {name: unfollowed, namespace: shop}}
+http: [{request: POST *, status: 303, headers: {location: /login}}]
+attempts: [{calls: [POST *], outcome: done, reason: "303"}]
+---
 name: stalls when go-redis is denied
 object: {apiVersion: v1, kind: Service, metadata: {name: redis, namespace: shop}}
 spec: {config: {url: "", redis: "other:6379"}}

@@ -52,6 +52,56 @@ object: {apiVersion: v1, kind: Service, metadata: {name: httpx, namespace: shop}
 spec: {config: {url: "https://other.example.com"}}
 attempts: [{outcome: stalled, reason: allow.http}]
 ---
+name: stalls when urllib would turn a POST into a GET
+object: {apiVersion: v1, kind: Service, metadata: {name: urllib, namespace: shop}}
+http: [{request: POST *, status: 302, headers: {location: /login}}]
+attempts: [{calls: [POST *], outcome: stalled, reason: a POST was redirected}]
+---
+name: stalls when requests would turn a POST into a GET
+object: {apiVersion: v1, kind: Service, metadata: {name: requests, namespace: shop}}
+http: [{request: POST *, status: 302, headers: {location: /login}}]
+attempts: [{calls: [POST *], outcome: stalled, reason: a POST was redirected}]
+---
+name: stalls when httpx would turn a POST into a GET
+object: {apiVersion: v1, kind: Service, metadata: {name: httpx, namespace: shop}}
+http: [{request: POST *, status: 302, headers: {location: /login}}]
+attempts: [{calls: [POST *], outcome: stalled, reason: a POST was redirected}]
+---
+name: stalls when urllib3 would turn a DELETE into a GET
+object: {apiVersion: v1, kind: Service, metadata: {name: urllib3, namespace: shop}}
+http: [{request: DELETE *, status: 303, headers: {location: /login}}]
+attempts: [{calls: [DELETE *], outcome: stalled, reason: a DELETE was redirected}]
+---
+name: stalls when a pool of urllib3 would turn a DELETE into a GET
+object: {apiVersion: v1, kind: Service, metadata: {name: pool, namespace: shop}}
+http: [{request: DELETE *, status: 303, headers: {location: /login}}]
+attempts: [{calls: [DELETE *], outcome: stalled, reason: a DELETE was redirected}]
+---
+name: follows a redirect that keeps the method
+object: {apiVersion: v1, kind: Service, metadata: {name: httpx, namespace: shop}}
+http:
+  - {request: POST */forget*, status: 307, headers: {location: /moved}}
+  - {request: POST */moved, status: 201, headers: {x-reply: pong}, body: {left: é}}
+attempts: [{calls: [POST *, {call: POST */moved, body: {name: snow ☃}}], outcome: done, reason: 201 pong é}]
+---
+name: shows a redirect to a client that does not follow it, and follows that of a GET
+object: {apiVersion: v1, kind: Service, metadata: {name: unfollowed, namespace: shop}}
+http:
+  - {request: POST *, status: 303, headers: {location: /job}}
+  - {request: GET */job, status: 302, headers: {location: /result}}
+  - {request: GET */result}
+attempts: [{outcome: done, reason: 303 303 200 200 200 200}]
+---
+name: raises URLError when urllib cannot connect
+object: {apiVersion: v1, kind: Service, metadata: {name: unreachable, namespace: shop}}
+http: [{request: GET *, error: connection refused}]
+attempts: [{outcome: done, reason: connection refused}]
+---
+name: sends a complete request whose reply is never read, and no other
+object: {apiVersion: v1, kind: Service, metadata: {name: unread, namespace: shop}}
+http: [{request: DELETE *, status: 204}]
+attempts: [{calls: [DELETE */open, DELETE */closed, DELETE */urllib3], outcome: done}]
+---
 name: sends thousands of requests
 object: {apiVersion: v1, kind: Service, metadata: {name: often, namespace: shop}}
 spec: {limits: {timeout: 5m}}

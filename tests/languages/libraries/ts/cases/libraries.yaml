@@ -11,6 +11,28 @@ attempts:
     outcome: done
     reason: deleted 2 hooks
 ---
+name: follows the redirects of a renamed repository with Octokit
+object: {apiVersion: v1, kind: Service, metadata: {name: octokit, namespace: shop}}
+http:
+  - {request: GET */repos/acme/shop/hooks, status: 301, headers: {location: /repositories/7/hooks}}
+  - {request: GET */7/hooks, headers: {content-type: application/json}, body: [{id: 1}]}
+  - {request: DELETE */shop/hooks/1, status: 307, headers: {location: /repositories/7/hooks/1}}
+  - {request: DELETE */7/hooks/1, status: 204}
+attempts: [{calls: [GET *, GET */7/hooks, DELETE *, DELETE */7/hooks/1], outcome: done, reason: deleted 1 hooks}]
+---
+name: does not let Octokit take a redirected DELETE for success
+object: {apiVersion: v1, kind: Service, metadata: {name: octokit, namespace: shop}}
+http:
+  - {request: GET */repos/acme/shop/hooks, status: 301, headers: {location: /repositories/7/hooks}}
+  - {request: GET */7/hooks, headers: {content-type: application/json}, body: [{id: 1}]}
+  - {request: DELETE *, status: 302, headers: {location: /login}}
+attempts: [{calls: [GET *, GET *, DELETE *], outcome: retry, reason: a DELETE was redirected}]
+---
+name: shows a redirect to a fetch that does not follow it
+object: {apiVersion: v1, kind: Service, metadata: {name: unfollowed, namespace: shop}}
+http: [{request: POST *, status: 303, headers: {location: /login}}]
+attempts: [{calls: [POST *], outcome: done, reason: 303 /login}]
+---
 name: posts with axios
 object: {apiVersion: v1, kind: Service, metadata: {name: axios, namespace: shop}}
 http: [{request: POST *, status: 201, headers: {x-reply: pong}, body: {left: é}}]
