@@ -13,6 +13,10 @@ pub fn parse(json: &RawValue) -> Result<Value> {
     serde_json::from_str(json.get()).or_else(|_| cut(json, MOST_LEVELS))
 }
 
+pub fn parse_bytes(json: &[u8]) -> Result<Value> {
+    serde_json::from_slice(json).or_else(|_| cut(serde_json::from_slice(json)?, MOST_LEVELS))
+}
+
 /// Raw values are skipped without recursion, so this takes one level at a time.
 fn cut(json: &RawValue, levels: usize) -> Result<Value> {
     match json.get().trim_start().as_bytes().first() {

@@ -131,7 +131,7 @@ impl Cluster {
     async fn read_to(&self, depth: Depth, kind: &Kind, target: &Identity) -> Result<Option<Object>, ApiError> {
         match self.send(Request::get(kind.path_of(target)).depth(depth)).await {
             Err(error) if error.is_gone() => Ok(None),
-            reply => kind.object(json::parse(serde_json::from_slice(&reply?)?)?).map(Some),
+            reply => kind.object(json::parse_bytes(&reply?)?).map(Some),
         }
     }
 }
