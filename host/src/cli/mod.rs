@@ -2,13 +2,13 @@
 
 mod audit;
 mod authoring;
-mod bundled;
 mod connection;
 mod files;
 mod logging;
 mod manifests;
 mod operating;
 mod output;
+mod plugin_sources;
 mod run;
 
 use std::ffi::OsString;

@@ -10,9 +10,9 @@ use anyhow::Result;
 use clap::Args;
 
 use super::audit::Audit;
-use super::bundled::Bundled;
 use super::connection::{Connection, namespace};
 use super::logging::Logging;
+use super::plugin_sources::PluginSources;
 use crate::cluster::RateLimit;
 use crate::daemon::{self, Settings, Setup};
 use crate::rule::{Site, duration};
@@ -24,7 +24,7 @@ pub struct Options {
     plugin_dir: PathBuf,
 
     #[command(flatten)]
-    bundled: Bundled,
+    plugins: PluginSources,
 
     /// Also read Rule, RuleClass and NamespaceRule objects; `manifests crds` prints their definitions
     #[arg(long)]
@@ -91,7 +91,7 @@ pub async fn execute(mut options: Options) -> Result<ExitCode> {
             drain_timeout: options.drain_timeout,
             audit_log: options.audit.start()?,
         };
-        Ok(Setup { cluster, loader: options.bundled.gentle_loader()?.for_site(site.clone()), site, settings })
+        Ok(Setup { cluster, loader: options.plugins.gentle_loader()?.for_site(site.clone()), site, settings })
     })
     .await?;
     Ok(ExitCode::SUCCESS)

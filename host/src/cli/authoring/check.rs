@@ -9,10 +9,10 @@ use clap::Args;
 use serde::Serialize;
 
 use crate::catalog::{Content, LoadedRule, is_plugin};
-use crate::cli::bundled::Bundled;
 use crate::cli::files::read_directory_or_file;
 use crate::cli::output::sections;
 use crate::cli::output::{Output, exit_code, table};
+use crate::cli::plugin_sources::PluginSources;
 use crate::document::Diagnostic;
 use crate::rule::Class;
 use crate::rule::{Instance, Match, Mode, Site};
@@ -35,7 +35,7 @@ pub struct Options {
     output: Output,
 
     #[command(flatten)]
-    bundled: Bundled,
+    plugins: PluginSources,
 }
 
 #[derive(Default, Serialize)]
@@ -85,7 +85,7 @@ struct PluginSummary {
 pub async fn execute(options: Options) -> Result<ExitCode> {
     let path = &options.path;
     let findings = if is_plugin(path) && !path.is_dir() {
-        check_plugin(path, &options.bundled).await?
+        check_plugin(path, &options.plugins).await?
     } else {
         check_rules(path, &options).await?
     };
@@ -103,12 +103,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
 async fn check_rules(path: &Path, options: &Options) -> Result<Findings> {
     let listing = read_directory_or_file(path)?;
     let site = Site { instance: options.instance.clone(), ..Site::default() };
-    let (catalog, report) = options
-        .bundled
-        .loader()?
-        .for_site(site)
-        .load(&listing.documents(), &listing.plugins, options.namespace.as_deref(), &[])
-        .await;
+    let (catalog, report) = options.plugins.load(&listing, site, options.namespace.as_deref(), &[]).await?;
     let rules: Vec<_> = catalog.rules.values().filter_map(|loaded| summarize(loaded)).collect();
     let mut faults = report.faults;
     let classes: Vec<_> = catalog
@@ -124,8 +119,8 @@ async fn check_rules(path: &Path, options: &Options) -> Result<Findings> {
     Ok(Findings { rules, classes, plugin: None, faults, notices: report.notices })
 }
 
-async fn check_plugin(path: &Path, bundled: &Bundled) -> Result<Findings> {
-    let sandbox = bundled.sandbox()?;
+async fn check_plugin(path: &Path, plugins: &PluginSources) -> Result<Findings> {
+    let sandbox = plugins.sandbox()?;
     let load = async {
         let Content { bytes, digest } = Content::read_plugin(path)?;
         let plugin = sandbox.load(bytes.clone(), digest).await.map_err(|error| format!("{error:#}"))?;

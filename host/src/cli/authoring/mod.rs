@@ -14,8 +14,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::Subcommand;
 
-use super::bundled::Bundled;
 use super::files::read_directory;
+use super::plugin_sources::PluginSources;
 use crate::catalog::Catalog;
 use crate::document::Diagnostic;
 use crate::rule::Site;
@@ -27,7 +27,7 @@ const NO_RULES: &str = "has no rules; they go in *.yaml, *.yml or *.json files, 
 pub enum Command {
     /// Validate and list rules, or describe a plugin; needs no cluster
     Check(check::Options),
-    /// Start a plugin in Rust, Python, JavaScript or Go
+    /// Start a plugin in Rust, Python, JavaScript, TypeScript or Go
     New(new::Options),
     /// Run a plugin's offline cases; needs no cluster
     Test(test::Options),
@@ -57,13 +57,11 @@ pub async fn execute(command: Command) -> Result<ExitCode> {
 /// A directory's rules with all their plugins, and what is wrong with them.
 async fn load(
     directory: &Path,
-    bundled: &Bundled,
+    plugins: &PluginSources,
     site: Site,
     namespace: Option<&str>,
 ) -> Result<(Arc<Catalog>, Vec<Diagnostic>)> {
-    let listing = read_directory(directory)?;
-    let (catalog, mut report) =
-        bundled.loader()?.for_site(site).load(&listing.documents(), &listing.plugins, namespace, &[]).await;
+    let (catalog, mut report) = plugins.load(&read_directory(directory)?, site, namespace, &[]).await?;
     if catalog.rules.is_empty() && report.faults.is_empty() {
         report.faults.push(Diagnostic::new(&directory.to_string_lossy(), None, NO_RULES));
     }

@@ -9,8 +9,8 @@ use oci_client::Reference;
 use serde::Serialize;
 
 use crate::catalog::Content;
-use crate::cli::bundled::Bundled;
 use crate::cli::output::Output;
+use crate::cli::plugin_sources::PluginSources;
 use crate::oci;
 use crate::rule::address;
 
@@ -27,7 +27,7 @@ pub struct Options {
     output: Output,
 
     #[command(flatten)]
-    bundled: Bundled,
+    plugins: PluginSources,
 }
 
 #[derive(Serialize)]
@@ -38,13 +38,13 @@ struct Pushed {
     digest: String,
 }
 
-pub async fn execute(Options { plugin, reference, output, bundled }: Options) -> Result<ExitCode> {
+pub async fn execute(Options { plugin, reference, output, plugins }: Options) -> Result<ExitCode> {
     let Content { bytes, digest } =
         Content::read_plugin(&plugin).map_err(|why| anyhow!("{} {why}", plugin.display()))?;
     // A file that no host can load should not reach the registry, let alone take over a tag.
-    bundled.sandbox()?.load(bytes.clone(), digest).await.with_context(|| plugin.display().to_string())?;
+    plugins.sandbox()?.load(bytes.clone(), digest).await.with_context(|| plugin.display().to_string())?;
     let name = plugin.file_name().unwrap_or_default().to_string_lossy();
-    let digest = (oci::push(&reference, &name, bytes, &bundled.plain_http_registry).await)
+    let digest = (oci::push(&reference, &name, bytes, &plugins.plain_http_registry).await)
         .map_err(|why| anyhow!("{}: {why}", reference.whole()))?;
     let pushed = Pushed { plugin: address::pinned(&reference, &digest), digest };
     output.print(&pushed, |pushed| format!("{}\n", pushed.plugin))?;

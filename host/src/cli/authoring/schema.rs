@@ -9,9 +9,9 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use crate::catalog::Listing;
-use crate::cli::bundled::Bundled;
 use crate::cli::files::read_directory;
 use crate::cli::output::exit_code;
+use crate::cli::plugin_sources::PluginSources;
 use crate::{rule, text};
 
 #[derive(Args)]
@@ -20,7 +20,7 @@ pub struct Options {
     dir: Option<PathBuf>,
 
     #[command(flatten)]
-    bundled: Bundled,
+    plugins: PluginSources,
 }
 
 pub async fn execute(options: Options) -> Result<ExitCode> {
@@ -28,7 +28,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         Some(dir) => read_directory(dir)?,
         None => Listing::default(),
     };
-    let (plugins, faults) = options.bundled.loader()?.plugins(&listing.plugins).await;
+    let (plugins, faults) = options.plugins.loader()?.plugins(&listing.plugins).await;
     faults.iter().for_each(|fault| eprintln!("error: {fault}"));
     let configs = plugins.iter().map(|(name, plugin)| {
         (name.as_str(), [&plugin.description.config_schema, &plugin.description.inventory_schema])

@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use crate::cases::{self, Verdict};
 use crate::catalog::{Listing, Stamp};
-use crate::cli::bundled::Bundled;
 use crate::cli::output::{Output, exit_code};
+use crate::cli::plugin_sources::PluginSources;
 use crate::document::Diagnostic;
 use crate::rule::Site;
 use crate::text;
@@ -45,7 +45,7 @@ pub struct Options {
     output: Output,
 
     #[command(flatten)]
-    bundled: Bundled,
+    plugins: PluginSources,
 }
 
 #[derive(Default, Serialize)]
@@ -98,7 +98,7 @@ async fn run_and_report(options: &Options) -> Result<ExitCode> {
 }
 
 async fn run_cases(options: &Options) -> Result<Results> {
-    let (catalog, faults) = super::load(&options.dir, &options.bundled, Site::default(), None).await?;
+    let (catalog, faults) = super::load(&options.dir, &options.plugins, Site::default(), None).await?;
     let mut results = Results { faults, ..Results::default() };
     if results.faults.is_empty() {
         let folder = options.dir.join("cases");

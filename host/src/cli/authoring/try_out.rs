@@ -13,10 +13,10 @@ use crate::attempt::Attempt;
 use crate::capability::{Backends, DryRun};
 use crate::cases::{self, Observed, Recording, Scrubber, Transcript};
 use crate::catalog::{Catalog, LoadedRule};
-use crate::cli::bundled::Bundled;
 use crate::cli::connection::{self, Connection, named_object};
 use crate::cli::operating::installation::connect_beside_the_host;
 use crate::cli::output::{Output, exit_code};
+use crate::cli::plugin_sources::PluginSources;
 use crate::cluster::{Cluster, Kind, KindName};
 use crate::lifecycle::Forecast;
 use crate::object::Object;
@@ -56,7 +56,7 @@ pub struct Options {
     output: Output,
 
     #[command(flatten)]
-    bundled: Bundled,
+    plugins: PluginSources,
 
     #[command(flatten)]
     connection: Connection,
@@ -96,7 +96,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         given => given.clone(),
     };
     let site = Site { instance: options.connection.instance.clone(), ..Site::default() };
-    let (catalog, faults) = super::load(&options.dir, &options.bundled, site, namespace.as_deref()).await?;
+    let (catalog, faults) = super::load(&options.dir, &options.plugins, site, namespace.as_deref()).await?;
     if !faults.is_empty() {
         faults.iter().for_each(|fault| eprintln!("error: {fault}"));
         return Ok(ExitCode::FAILURE);

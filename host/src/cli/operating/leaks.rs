@@ -12,10 +12,10 @@ use super::installation::{Installation, NotInstalled, connect_beside_the_host};
 use super::inventory;
 use crate::capability::Backends;
 use crate::catalog::{Catalog, LoadedRule};
-use crate::cli::bundled::Bundled;
 use crate::cli::connection::Connection;
 use crate::cli::files::read_directory;
 use crate::cli::output::{Output, exit_code, sections, table};
+use crate::cli::plugin_sources::PluginSources;
 use crate::cluster::LedgerError;
 use crate::resources::{Progress, Search};
 use crate::rule::Site;
@@ -39,7 +39,7 @@ pub struct Options {
     output: Output,
 
     #[command(flatten)]
-    bundled: Bundled,
+    plugins: PluginSources,
 
     #[command(flatten)]
     connection: Connection,
@@ -97,8 +97,7 @@ async fn search(options: &Options) -> Result<Report> {
             found.objects_beside_the_directory(has_ids).await?
         }
     };
-    let (catalog, loading) =
-        options.bundled.loader()?.for_site(site).load(&listing.documents(), &listing.plugins, None, &objects).await;
+    let (catalog, loading) = options.plugins.load(&listing, site, None, &objects).await?;
     // A rule that does not load may be one whose objects are owners.
     if let Some(fault) = loading.faults.first() {
         bail!("{fault}");

@@ -13,10 +13,10 @@ use serde::Serialize;
 use super::entry::Reference;
 use super::installation::{Installation, NotInstalled};
 use super::inventory::{self, Reach};
-use crate::cli::bundled::Bundled;
 use crate::cli::connection::{Connection, namespace};
 use crate::cli::files::{names_of, read_directory};
 use crate::cli::output::{Output, exit_code, sections, table};
+use crate::cli::plugin_sources::PluginSources;
 use crate::cluster::Cluster;
 use crate::document::Diagnostic;
 use crate::ledger::Ledger;
@@ -44,7 +44,7 @@ pub struct Options {
     output: Output,
 
     #[command(flatten)]
-    bundled: Bundled,
+    plugins: PluginSources,
 
     #[command(flatten)]
     connection: Connection,
@@ -138,9 +138,9 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
             (found.ledger.clone(), found.objects_beside_the_directory(|class| changed.contains(&class)).await?)
         }
     };
-    let mut loader = options.bundled.loader()?.for_site(ledger.site(&connection.instance));
+    let site = ledger.site(&connection.instance);
     let namespace = options.namespace.as_deref().unwrap_or(cluster.context_namespace());
-    let (catalog, report) = loader.load(&sources, &listing.plugins, Some(namespace), &objects).await;
+    let (catalog, report) = options.plugins.load(&listing, site, Some(namespace), &objects).await?;
     let in_force = ledger.rules_in_force(&catalog.written(), &connection.instance, |_| false);
     let rules: Vec<_> = in_force.iter().collect();
 

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use crate::catalog::Loader;
+use crate::catalog::{Catalog, Listing, LoadReport, Loader};
 use crate::oci::Puller;
+use crate::rule::{RuleObject, Site};
 use crate::sandbox::Sandbox;
 use crate::sandbox::compiler::Effort;
 
 #[derive(Args)]
-pub struct Bundled {
+pub struct PluginSources {
     /// Where the bundled plugins are [default: ../share/epilogue/plugins, from the binary's folder; else the copies in the binary]
     #[arg(long, value_name = "DIR", env = "EPILOGUE_BUNDLED_DIR")]
     bundled_dir: Option<PathBuf>,
@@ -26,7 +27,7 @@ pub struct Bundled {
     pub plain_http_registry: Vec<String>,
 }
 
-impl Bundled {
+impl PluginSources {
     fn cache_dir(&self) -> Option<PathBuf> {
         let folder = |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
         let users = || folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")));
@@ -35,6 +36,17 @@ impl Bundled {
 
     pub fn sandbox(&self) -> Result<Arc<Sandbox>> {
         self.sandbox_with(Effort::Full)
+    }
+
+    /// `namespace` is for the NamespaceRules that name none. `objects` count as far as the files do not replace them.
+    pub async fn load(
+        &self,
+        listing: &Listing,
+        site: Site,
+        namespace: Option<&str>,
+        objects: &[Arc<RuleObject>],
+    ) -> Result<(Arc<Catalog>, LoadReport)> {
+        Ok(self.loader()?.for_site(site).load(&listing.documents(), &listing.plugins, namespace, objects).await)
     }
 
     /// For a command, which someone waits for.
