@@ -32,7 +32,7 @@ pub fn line(text: impl AsRef<str>) -> String {
 }
 
 /// Whether a terminal would act on it, or reorder the text around it.
-pub fn is_active(c: char) -> bool {
+fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

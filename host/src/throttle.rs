@@ -1,3 +1,5 @@
+//! A token bucket that never waits.
+
 use std::time::Duration;
 
 use tokio::time::Instant;

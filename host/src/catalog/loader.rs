@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::binding::{LoadReport, bind};
 use super::definitions::Definitions;
 use super::listing::PluginFiles;
-use super::plugins::{Patience, Plugins};
+use super::plugins::{Plugins, WaitFor};
 use super::{Catalog, Classes, InDoubt, LoadedClass, LoadedRule, Revision, RuleSources, SharedObjects, teams};
 use crate::document::{Diagnostic, Document, Parsed, Problem};
 use crate::ledger::Ledger;
@@ -71,7 +71,7 @@ impl Loader {
         objects: &[Arc<RuleObject>],
     ) -> (Arc<Catalog>, LoadReport) {
         let shared = SharedObjects::beside(sources, objects);
-        let (mut catalog, mut report, written) = self.build(sources, shared, files, Patience::Everything).await;
+        let (mut catalog, mut report, written) = self.build(sources, shared, files, WaitFor::Everything).await;
         teams::add_to(&mut catalog, &mut report, written, namespace, objects).await;
         (Arc::new(catalog), report)
     }
@@ -85,7 +85,7 @@ impl Loader {
     pub async fn plugins(&mut self, files: &PluginFiles) -> (BTreeMap<String, Arc<Plugin>>, Vec<Diagnostic>) {
         let bundled = self.plugins.bundled();
         let wanted = bundled.iter().map(String::as_str).collect();
-        let faults = self.plugins.refresh(files, wanted, Patience::Everything).await;
+        let faults = self.plugins.refresh(files, wanted, WaitFor::Everything).await;
         (self.plugins.loaded(), faults)
     }
 
@@ -95,9 +95,9 @@ impl Loader {
         sources: &RuleSources,
         objects: SharedObjects,
         files: &PluginFiles,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> (Arc<Catalog>, LoadReport) {
-        let (mut catalog, mut report, namespace_rules) = self.build(sources, objects, files, patience).await;
+        let (mut catalog, mut report, namespace_rules) = self.build(sources, objects, files, wait_for).await;
         let misplaced =
             Problem::new("/kind", "a NamespaceRule works only in the cluster; apply it, and use --cluster-rules");
         report.faults.extend(namespace_rules.iter().map(|document| document.origin.locate(&misplaced)));
@@ -111,14 +111,14 @@ impl Loader {
         sources: &RuleSources,
         objects: SharedObjects,
         files: &PluginFiles,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> (Catalog, LoadReport, Vec<Document>) {
         let mut report = LoadReport { faults: objects.faults.clone(), ..LoadReport::default() };
         let Written { rules: written, mut in_doubt, classes_in_doubt, namespace_rules } =
             self.read(sources, &objects, &mut report);
         let of_classes = self.classes.values().filter(|class| !class.is_outline).map(|class| &class.widest);
         let wanted = written.values().chain(of_classes).map(|rule| rule.plugin.as_str()).collect();
-        report.faults.extend(self.plugins.refresh(files, wanted, patience).await);
+        report.faults.extend(self.plugins.refresh(files, wanted, wait_for).await);
         report.awaited = self.plugins.awaited();
 
         let mut rules = BTreeMap::new();

@@ -23,10 +23,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 /// Which plugins a load waits for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Patience {
+pub enum WaitFor {
     Everything,
     /// Slow sources stay in the background. `try_again` is for versions that have failed before.
-    Quick {
+    QuickSources {
         try_again: bool,
     },
 }
@@ -51,19 +51,14 @@ impl Plugins {
     }
 
     /// Loads every plugin among the files, and the others among `wanted`. Returns the faults.
-    pub async fn refresh(
-        &mut self,
-        files: &PluginFiles,
-        wanted: BTreeSet<&str>,
-        patience: Patience,
-    ) -> Vec<Diagnostic> {
+    pub async fn refresh(&mut self, files: &PluginFiles, wanted: BTreeSet<&str>, wait_for: WaitFor) -> Vec<Diagnostic> {
         let sources = self.sources(files, wanted);
         self.by_name.retain(|name, _| sources.contains_key(name));
         for (name, source) in sources {
-            self.by_name.entry(name).or_default().want(source, patience != Patience::Quick { try_again: false });
+            self.by_name.entry(name).or_default().want(source, wait_for != WaitFor::QuickSources { try_again: false });
         }
         let slots = self.by_name.values_mut();
-        if patience == Patience::Everything {
+        if wait_for == WaitFor::Everything {
             join_all(slots.map(Slot::settle)).await;
         } else {
             let quick = join_all(slots.filter(|slot| !slot.is_slow).map(Slot::settle));

@@ -14,7 +14,7 @@ use tracing::{debug, error, info, trace, warn};
 use super::listing::{Digests, Listing, Stamp};
 use super::loader::Loader;
 use super::notifier::Notifier;
-use super::plugins::Patience;
+use super::plugins::WaitFor;
 use super::{Catalog, LoadReport, Revision, RuleObjects};
 use crate::document::Diagnostic;
 
@@ -120,8 +120,8 @@ impl Reloader {
             return Ok(None);
         }
         // A plugin that has just failed is not tried again merely because another arrived.
-        let patience = Patience::Quick { try_again: changed || is_retry };
-        let (catalog, report) = self.loader.reload(&listing.documents(), objects, &listing.plugins, patience).await;
+        let wait_for = WaitFor::QuickSources { try_again: changed || is_retry };
+        let (catalog, report) = self.loader.reload(&listing.documents(), objects, &listing.plugins, wait_for).await;
         self.has_arrival = false;
         if changed || report != self.report {
             log(&catalog, &report);
@@ -150,7 +150,7 @@ impl Reloader {
             };
             let digests = listing.digests();
             let restless: BTreeSet<_> = differing(&before, &digests).cloned().chain(unfinished).collect();
-            if started.elapsed() >= self.patience(&restless, &digests) {
+            if started.elapsed() >= self.wait_for(&restless, &digests) {
                 restless.iter().for_each(|name| listing.set_aside(name, RESTLESS));
                 // Without a stamp, each poll looks again.
                 self.stamp = restless.is_empty().then_some(stamp);
@@ -161,7 +161,7 @@ impl Reloader {
         }
     }
 
-    fn patience(&self, restless: &BTreeSet<String>, digests: &Digests) -> Duration {
+    fn wait_for(&self, restless: &BTreeSet<String>, digests: &Digests) -> Duration {
         let Some(loaded) = &self.digests else {
             return if restless.is_empty() { Duration::ZERO } else { SET_PATIENCE };
         };

@@ -1,9 +1,11 @@
-//! Tables for people, and JSON for scripts.
+//! Tables and progress bars for people, and JSON for scripts.
 
 use std::io::Write;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use tabwriter::TabWriter;
 
@@ -60,4 +62,14 @@ pub fn sections<const N: usize>(parts: [(&str, String); N]) -> String {
     let section =
         |(heading, body): (&str, String)| if heading.is_empty() { body } else { format!("{heading}\n{body}") };
     parts.into_iter().filter(|(_, body)| !body.is_empty()).map(section).collect::<Vec<_>>().join("\n")
+}
+
+/// On stderr, and only if that is a terminal.
+pub fn progress(template: &str, length: Option<usize>) -> ProgressBar {
+    let bar = length.map_or_else(ProgressBar::no_length, |length| ProgressBar::new(length as u64));
+    bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(200));
+    }
+    bar
 }

@@ -18,9 +18,9 @@ impl ConfigSchema {
         if schema.is_null() {
             return Ok(Self(None));
         }
-        let mut unfolding = Unfolding { root: schema, open: Vec::new(), values: 0 };
+        let mut walker = RefWalker { root: schema, open: Vec::new(), values: 0 };
         ensure!(
-            unfolding.fits(schema, 0),
+            walker.fits(schema, 0),
             "its configSchema may refer only to its own parts, as in #/$defs/Name, and may unfold to at most \
              {MAX_UNFOLDED_VALUES} values, {MAX_UNFOLDED_DEPTH} levels deep"
         );
@@ -84,13 +84,13 @@ fn has_template(value: &Value) -> bool {
 }
 
 /// Walks a schema as if each `$ref` were written out.
-struct Unfolding<'a> {
+struct RefWalker<'a> {
     root: &'a Value,
     open: Vec<&'a str>,
     values: usize,
 }
 
-impl<'a> Unfolding<'a> {
+impl<'a> RefWalker<'a> {
     fn fits(&mut self, value: &'a Value, depth: usize) -> bool {
         self.values += 1;
         match value {

@@ -9,12 +9,11 @@ use clap::Args;
 use serde::Serialize;
 
 use super::installation::{Installation, NotInstalled, connect_beside_the_host};
-use super::inventory;
 use crate::capability::Backends;
 use crate::catalog::{Catalog, LoadedRule};
 use crate::cli::connection::Connection;
 use crate::cli::files::read_directory;
-use crate::cli::output::{Output, exit_code, sections, table};
+use crate::cli::output::{Output, exit_code, progress, sections, table};
 use crate::cli::plugin_sources::PluginSources;
 use crate::cluster::LedgerError;
 use crate::resources::{Progress, Search};
@@ -106,8 +105,7 @@ async fn search(options: &Options) -> Result<Report> {
     let effects = Arc::new(Backends::new(cluster.clone(), options.directory.clone()));
     let mut report = Report::default();
     for loaded in chosen {
-        let (name, spinner) =
-            (&loaded.rule.name, inventory::progress("{spinner} rule {prefix}: {human_pos} {msg}", None));
+        let (name, spinner) = (&loaded.rule.name, progress("{spinner} rule {prefix}: {human_pos} {msg}", None));
         spinner.set_prefix(name.clone());
         let show = |progress| {
             let (count, what) = match progress {

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::entry::Held;
 use super::installation::Installation;
-use super::inventory::{self, Reach};
+use super::listing::{self, Reach};
 use crate::cli::connection::Connection;
 use crate::cli::output::{Output, sections};
 use crate::ledger::{Applicant, Backlog, Ledger, Pauses};
@@ -74,8 +74,8 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
 
     let (mut shown, mut backlog) = (Vec::new(), Backlog::default());
     if tripped.is_some() {
-        let gaps = inventory::visit(&installation.cluster, &rules, None, Reach::Bounds, |_, object| {
-            for (rule, step) in inventory::steps(&object, &rules).into_iter().filter(|(_, step)| step.is_owed()) {
+        let gaps = listing::visit(&installation.cluster, &rules, None, Reach::Bounds, |_, object| {
+            for (rule, step) in listing::steps(&object, &rules).into_iter().filter(|(_, step)| step.is_owed()) {
                 shown.extend(Held::of(&object, rule, &step, ledger));
                 backlog.add(&Applicant::of(&object));
             }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::entry::{Held, Reference};
 use super::installation::Installation;
-use super::inventory;
+use super::listing;
 use crate::cli::connection::{Connection, named_object, namespace};
 use crate::cli::output::{Output, exit_code};
 use crate::cluster::Cluster;
@@ -108,7 +108,7 @@ async fn for_object(cluster: &Cluster, installation: Option<Installation>, optio
 
 /// Each rule that owes the object a cleanup, and what keeps that from starting.
 fn holders(installation: &Installation, object: &Object) -> Vec<(String, Option<String>)> {
-    let steps = inventory::steps(object, &installation.rules.iter().collect::<Vec<_>>()).into_iter();
+    let steps = listing::steps(object, &installation.rules.iter().collect::<Vec<_>>()).into_iter();
     let holder = |(rule, step): (_, Step)| {
         let held = Held::of(object, rule, &step, &installation.ledger)?;
         let is_blocked = matches!(step, Step::Hold(_)) || held.is(State::Braked);

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use super::entry::Reference;
 use super::foreign::{Blocker, Blockers};
 use super::installation::Installation;
-use super::inventory::{self, Reach};
+use super::listing::{self, Reach};
 use crate::cluster::{Depth, Kind, Query};
 use crate::object::Object;
 
@@ -50,7 +50,7 @@ pub async fn users(installation: &Installation, secret: &Object) -> Blockers {
     let rules: Vec<_> =
         installation.rules.iter().filter(|rule| names.iter().any(|name| name == rule.label())).collect();
     let mut waits_for = Vec::new();
-    let gaps = inventory::visit(&installation.cluster, &rules, secret.namespace(), Reach::Bounds, |_, object| {
+    let gaps = listing::visit(&installation.cluster, &rules, secret.namespace(), Reach::Bounds, |_, object| {
         if object.uid() != secret.uid() && rules.iter().any(|rule| rule.holds(&object)) {
             waits_for.push(Blocker {
                 object: Reference::to(&object),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::installation::Installation;
-use super::inventory::{self, Gaps, Reach};
+use super::listing::{self, Gaps, Reach};
 use crate::cluster::{ApiError, Kind, LedgerStore};
 use crate::object::Object;
 use crate::rule::{Claim, MOST_RULES, Match, Rule, orphan_rules, stray_claims};
@@ -24,7 +24,7 @@ pub async fn visit(
         true => see(kind, &object, &installation.rules_around(&object)),
         false => doubtful.push((kind.clone(), object)),
     };
-    let mut gaps = inventory::visit(&installation.cluster, listed, only_namespace, Reach::WholeKind, sort).await;
+    let mut gaps = listing::visit(&installation.cluster, listed, only_namespace, Reach::WholeKind, sort).await;
     gaps.unlisted.extend(installation.teams.clone().and_then(Result::err));
     for (kind, object) in doubtful {
         let strays = rules_for(installation, &object).await.unwrap_or_else(|why| {

@@ -8,7 +8,7 @@ use cel::common::types::{CelBytes, CelInt, CelMap, CelOptional, CelString};
 use cel::common::value::{CowVal, Val};
 use cel::{Context, ExecutionError, FunctionContext};
 
-use self::Tariff::{Length, Linear, Pairs, Quadratic, Regex, Search};
+use self::CostModel::{Length, Linear, Pairs, Quadratic, Regex, Search};
 use super::library::{self, budget};
 
 /// Each use of a regular expression compiles it.
@@ -18,7 +18,7 @@ const REGEX_COST: u64 = 200;
 const CHARGE: &str = "@charge";
 
 #[derive(Clone, Copy)]
-enum Tariff {
+enum CostModel {
     Linear,
     /// The result, or the work, can be as large as the product of the operands.
     Quadratic,
@@ -31,9 +31,9 @@ enum Tariff {
     Length,
 }
 
-const TARIFFS: [Tariff; 6] = [Linear, Quadratic, Search, Pairs, Regex, Length];
+const COST_MODELS: [CostModel; 6] = [Linear, Quadratic, Search, Pairs, Regex, Length];
 
-impl Tariff {
+impl CostModel {
     fn cost(self, value: &dyn Val) -> u64 {
         let size = size(value);
         match self {
@@ -51,7 +51,7 @@ impl Tariff {
 pub fn charge_operands(expr: &mut Expr) {
     match expr {
         Expr::Call(call) => {
-            let (tariff, free_operands) = match call.func_name.trim_start_matches('@') {
+            let (model, free_operands) = match call.func_name.trim_start_matches('@') {
                 // These only pass values on, and the interpreter knows loops by their shape.
                 operators::CONDITIONAL | operators::LOGICAL_AND | operators::LOGICAL_OR => return,
                 operators::ADD if is_accumulator(call.args.first()) => return,
@@ -68,7 +68,7 @@ pub fn charge_operands(expr: &mut Expr) {
                 _ => (Linear, 0),
             };
             for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args).skip(free_operands) {
-                charge(operand, tariff);
+                charge(operand, model);
             }
         }
         Expr::Comprehension(each) => charge(&mut each.iter_range, Linear),
@@ -89,11 +89,11 @@ fn is_accumulator(operand: Option<&IdedExpr>) -> bool {
     matches!(operand, Some(IdedExpr { expr: Expr::Ident(name), .. }) if name.starts_with('@'))
 }
 
-fn charge(operand: &mut IdedExpr, tariff: Tariff) {
+fn charge(operand: &mut IdedExpr, model: CostModel) {
     let inner = std::mem::take(operand);
     let id = inner.id;
-    let tariff = IdedExpr { id, expr: Expr::Literal(LiteralValue::Int((tariff as i64).into())) };
-    let call = CallExpr { func_name: CHARGE.to_owned(), target: None, args: vec![inner, tariff] };
+    let model = IdedExpr { id, expr: Expr::Literal(LiteralValue::Int((model as i64).into())) };
+    let call = CallExpr { func_name: CHARGE.to_owned(), target: None, args: vec![inner, model] };
     *operand = IdedExpr { id, expr: Expr::Call(call) };
 }
 
@@ -102,10 +102,11 @@ type Function =
 
 pub fn install(context: &mut Context<'_, '_>) -> Result<(), String> {
     let charge: Function = Box::new(|call| {
-        let tariff = call.args.pop().and_then(|index| TARIFFS.get(*index.downcast_ref::<CelInt>()?.inner() as usize));
-        let (tariff, value) = tariff.zip(call.args.pop()).ok_or(ExecutionError::MissingArgumentOrTarget)?;
+        let model =
+            call.args.pop().and_then(|index| COST_MODELS.get(*index.downcast_ref::<CelInt>()?.inner() as usize));
+        let (model, value) = model.zip(call.args.pop()).ok_or(ExecutionError::MissingArgumentOrTarget)?;
         // Working out a cost takes time too.
-        let paid = budget::check().and_then(|()| budget::spend(tariff.cost(value.as_ref())));
+        let paid = budget::check().and_then(|()| budget::spend(model.cost(value.as_ref())));
         paid.map(|()| value).map_err(|why| ExecutionError::function_error("meter", why))
     });
     context.add_function(CHARGE, charge).map_err(|error| error.to_string())

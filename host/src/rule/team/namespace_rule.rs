@@ -25,7 +25,7 @@ pub struct NamespaceRule {
 impl NamespaceRule {
     pub const MAX_SPEC_BYTES: usize = 16 << 10;
     /// Parsed, a value can take a hundred times the room of its text.
-    pub const MOST_VALUES: usize = 500;
+    const MOST_VALUES: usize = 500;
     pub const MOST_ENTRIES: usize = 8;
 
     pub fn check_size(spec: &Value) -> Result<(), Problem> {

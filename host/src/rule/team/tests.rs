@@ -1,3 +1,5 @@
+//! A team's rule, joined to its class.
+
 use std::sync::Arc;
 
 use serde_json::{Value, json};

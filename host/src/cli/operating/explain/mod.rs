@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::entry::{Held, Reference, age};
 use super::foreign::{self, Blocker, Blockers};
 use super::installation::{Installation, NotInstalled};
-use super::{inventory, secrets, strays};
+use super::{listing, secrets, strays};
 use crate::cli::connection::{Connection, named_object, namespace};
 use crate::cli::output::{Output, sections, table};
 use crate::cluster::Cluster;
@@ -86,7 +86,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         None => Vec::new(),
     };
     let rules: Vec<_> = installation.iter().flat_map(|installation| &installation.rules).chain(&strays).collect();
-    let steps = inventory::steps(&object, &rules);
+    let steps = listing::steps(&object, &rules);
 
     let mut finalizers: Vec<Finalizer> = Vec::new();
     for name in object.finalizers().chain(object.spec_finalizers()) {

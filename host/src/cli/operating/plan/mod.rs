@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::entry::Reference;
 use super::installation::{Installation, NotInstalled};
-use super::inventory::{self, Reach};
+use super::listing::{self, Reach};
 use crate::cli::connection::{Connection, namespace};
 use crate::cli::files::{names_of, read_directory};
 use crate::cli::output::{Output, exit_code, sections, table};
@@ -149,12 +149,12 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     let is_shown = |namespace: Option<&str>| only.is_none() || only == namespace;
     // Fellow owners may be in other namespaces.
     let is_wide = rules.iter().flat_map(|rule| &rule.resource).any(|resource| resource.scope == OwnerScope::Cluster);
-    let gaps = inventory::visit(&cluster, &rules, only.filter(|_| !is_wide), Reach::Bounds, |_, object| {
+    let gaps = listing::visit(&cluster, &rules, only.filter(|_| !is_wide), Reach::Bounds, |_, object| {
         rules.iter().for_each(|rule| forecasts.see(rule, &object));
         if !is_shown(object.namespace()) {
             return;
         }
-        for (rule, step) in inventory::steps(&object, &rules) {
+        for (rule, step) in listing::steps(&object, &rules) {
             let change = |action| Change { rule: rule.name.clone(), action, object: Reference::to(&object) };
             changes.extend(Action::of(&step, rule, &object).map(change));
             for secret in rule.secrets_for(&object).take_while(|_| step == Step::Protect || rule.holds(&object)) {

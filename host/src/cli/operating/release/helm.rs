@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::cli::operating::entry::Reference;
 use crate::cli::operating::installation::Installation;
-use crate::cli::operating::inventory::{self, Reach};
+use crate::cli::operating::listing::{self, Reach};
 use crate::cluster::{ApiError, Cluster, Kind, KindName};
 use crate::object::{Identity, Object};
 use crate::rule::{Mode, Rule, names};
@@ -45,7 +45,7 @@ pub async fn objections(installation: &Installation, options: &Options) -> Vec<S
             protected.push((kind.clone(), object.outline()));
         }
     };
-    let mut errors = inventory::visit(&installation.cluster, &rules, None, Reach::Bounds, note).await.unlisted;
+    let mut errors = listing::visit(&installation.cluster, &rules, None, Reach::Bounds, note).await.unlisted;
     let own_name = options.helm_own_name.as_deref();
     let mut release = Release { cluster: &installation.cluster, namespace, name, own_name, read: HashMap::new() };
     let mut doomed = Vec::new();

@@ -12,7 +12,8 @@ use crate::audit::{AuditLog, Decision, Line};
 use crate::catalog::served_kind;
 use crate::cli::operating::entry::Reference;
 use crate::cli::operating::installation::Installation;
-use crate::cli::operating::{inventory, secrets, strays};
+use crate::cli::operating::{listing, secrets, strays};
+use crate::cli::output::progress;
 use crate::cluster::{FinalizerPatch, Kind, LetGo, ReleaseError};
 use crate::lifecycle::{Hold, Step};
 use crate::object::{Identity, Object};
@@ -126,7 +127,7 @@ impl<'a> Sweep<'a> {
                 return (released, [given_up, unlisted, endless.into_iter().collect()].concat());
             }
 
-            let bar = inventory::progress("{bar:30} {human_pos}/{human_len} released, {eta} left", Some(jobs.len()));
+            let bar = progress("{bar:30} {human_pos}/{human_len} released, {eta} left", Some(jobs.len()));
             let results = futures::stream::iter(jobs)
                 .map(async |job| (self.carry_out(&job, &user).await, job))
                 .buffer_unordered(AT_ONCE);
@@ -268,7 +269,7 @@ impl<'a> Sweep<'a> {
         if object.finalizers().next().is_none() || (self.selection.only_deleting && !object.is_deleting()) {
             return None;
         }
-        let mut steps = inventory::steps(object, rules);
+        let mut steps = listing::steps(object, rules);
         // An orphan rule with nothing to say has handed the finalizer on to a rule, which may not be among those chosen.
         steps.retain(|(rule, step)| {
             self.includes(rule) && rule.holds(object) && (rule.standing != Standing::Orphaned || *step != Step::Nothing)

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::entry::{Held, Reference, age};
 use super::installation::Installation;
-use super::{inventory, strays};
+use super::{listing, strays};
 use crate::cli::connection::{Connection, namespace};
 use crate::cli::output::{Output, exit_code, sections, table};
 use crate::ledger::{Failure, Scan};
@@ -100,7 +100,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
     let (mut held, mut orphans, mut holders) = (Vec::new(), Vec::new(), BTreeMap::new());
     let mut unprotected = Unprotected::default();
     let gaps = strays::visit(&installation, &rules, options.namespace.as_deref(), |kind, object, rules| {
-        for (rule, step) in inventory::steps(object, rules) {
+        for (rule, step) in listing::steps(object, rules) {
             held.extend(Held::of(object, rule, &step, ledger));
             if matches!(step, Step::Report(Notice::Orphaned) | Step::Hold(Hold::Orphaned)) {
                 orphans.push(Orphan {

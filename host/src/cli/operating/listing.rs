@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
 use tokio::time::Instant;
 
+use crate::cli::output::progress;
 use crate::cluster::{ApiError, Cluster, Depth, Kind, KindName, Query};
 use crate::lifecycle::{self, Step};
 use crate::object::{Object, api_group};
@@ -90,16 +89,6 @@ pub async fn visit(
 /// Each rule that has something to say about the object, with its step.
 pub fn steps<'a>(object: &Object, rules: &[&'a Rule]) -> Vec<(&'a Rule, Step)> {
     rules.iter().copied().zip(lifecycle::steps(object, rules, Instant::now())).collect()
-}
-
-/// On stderr, and only if that is a terminal.
-pub fn progress(template: &str, length: Option<usize>) -> ProgressBar {
-    let bar = length.map_or_else(ProgressBar::no_length, |length| ProgressBar::new(length as u64));
-    bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
-    if !bar.is_hidden() {
-        bar.enable_steady_tick(Duration::from_millis(200));
-    }
-    bar
 }
 
 fn listings(rules: &[&Rule]) -> impl Iterator<Item = Listing> {
