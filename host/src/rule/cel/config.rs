@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::expression::{Expression, Scope, TARGET};
+use super::expression::Expression;
+use super::scope::{Scope, TARGET};
 use super::template::{MAX_EXPRESSIONS, Template, check_size};
 use crate::document::{Problem, child};
 

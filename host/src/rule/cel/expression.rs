@@ -1,6 +1,5 @@
 //! CEL over `object`, and over the values that a login or a plugin supplies.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,10 +9,10 @@ use cel::Context;
 use cel::common::ast::IdedExpr;
 use serde_json::Value;
 
-use super::analysis::{Analysis, HEAD, MAX_DEPTH, path_of};
+use super::analysis::{Analysis, MAX_DEPTH, path_of};
 use super::library::{ENV, budget};
 use super::meter;
-use crate::object::Object;
+use super::scope::{Scope, TARGET};
 use crate::pace::Pace;
 use crate::text;
 
@@ -33,48 +32,6 @@ pub struct Expression {
     unknown_field: Option<String>,
     warning: Option<String>,
 }
-
-/// The values of variables other than `object`.
-pub type Variables = serde_json::Map<String, Value>;
-
-/// An object, converted for CEL at most once however many expressions read it.
-pub struct Scope<'a> {
-    pub object: &'a Object,
-    resource_id: Option<&'a str>,
-    variables: Option<&'a Variables>,
-    pace: Option<&'a Pace>,
-    head: OnceCell<cel::Value>,
-    whole: OnceCell<cel::Value>,
-}
-
-impl<'a> Scope<'a> {
-    pub fn new(object: &'a Object) -> Self {
-        Self { object, resource_id: None, variables: None, pace: None, head: OnceCell::new(), whole: OnceCell::new() }
-    }
-
-    pub fn with(self, variables: &'a Variables) -> Self {
-        Self { variables: Some(variables), ..self }
-    }
-
-    pub fn paced(self, pace: &'a Pace) -> Self {
-        Self { pace: Some(pace), ..self }
-    }
-
-    pub fn for_resource(self, resource_id: Option<&'a str>) -> Self {
-        Self { resource_id, ..self }
-    }
-
-    fn value(&self, only_metadata: bool) -> cel::Value {
-        let json = self.object.json();
-        if !only_metadata {
-            return self.whole.get_or_init(|| to_cel(json)).clone();
-        }
-        self.head.get_or_init(|| to_cel_map(HEAD.iter().map(|key| (*key, &json[key])))).clone()
-    }
-}
-
-/// The variables that describe an attempt's target.
-pub(super) const TARGET: [&str; 2] = ["object", "resource"];
 
 impl Expression {
     pub fn parse(source: &str) -> Result<Self, String> {
@@ -170,18 +127,7 @@ impl Expression {
 
     fn interpret(&self, scope: &Scope<'_>) -> Result<Value, String> {
         let mut context = Context::with_env(ENV.clone());
-        if self.named.contains("object") {
-            context.add_variable_from_value("object", scope.value(self.reads_only_metadata));
-        }
-        if self.names("resource") {
-            let id = Value::from(scope.resource_id.ok_or("there is no `resource` here")?);
-            context.add_variable_from_value("resource", to_cel_map([("id", &id)].into_iter()));
-        }
-        for name in self.variables() {
-            let value =
-                scope.variables.and_then(|all| all.get(name)).ok_or_else(|| format!("there is no `{name}` here"))?;
-            context.add_variable_from_value(name, to_cel(value));
-        }
+        scope.bind(&self.named, self.reads_only_metadata, &mut context)?;
         meter::install(&mut context)?;
         budget::begin(!scope.pace.is_some_and(Pace::is_limited));
         // The interpreter runs on other people's data, inside a task that other rules share.
@@ -209,24 +155,4 @@ fn describe(error: &cel::ExecutionError) -> String {
         // The mark of a function that replaces one of the interpreter's.
         _ => text::printable(&error.to_string().replacen("'@", "'", 1), 200),
     }
-}
-
-/// Whole numbers become `int`, as in Kubernetes. The crate's own conversion would make them `uint`.
-fn to_cel(json: &Value) -> cel::Value {
-    match json {
-        Value::Null => cel::Value::Null,
-        Value::Bool(flag) => cel::Value::Bool(*flag),
-        Value::Number(number) => {
-            // As a float, a backend's large id would be rounded to another.
-            let whole = number.as_i64().map(cel::Value::Int).or(number.as_u64().map(cel::Value::UInt));
-            whole.unwrap_or_else(|| cel::Value::Float(number.as_f64().unwrap_or_default()))
-        }
-        Value::String(text) => text.as_str().into(),
-        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
-        Value::Object(fields) => to_cel_map(fields.iter().map(|(key, value)| (key.as_str(), value))),
-    }
-}
-
-fn to_cel_map<'a>(fields: impl Iterator<Item = (&'a str, &'a Value)>) -> cel::Value {
-    fields.map(|(key, value)| (key.to_owned(), to_cel(value))).collect::<std::collections::HashMap<_, _>>().into()
 }

@@ -7,6 +7,7 @@ mod expression;
 mod library;
 mod lint;
 mod meter;
+mod scope;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ mod warnings;
 
 pub use config::ConfigTemplate;
 pub use escape::is_url;
-pub use expression::{Expression, Scope, Variables};
+pub use expression::Expression;
+pub use scope::{Scope, Variables};
 pub use template::Template;
 pub use warnings::cel_warnings;

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::escape::{Escape, is_url};
-use super::expression::{Expression, Scope, TARGET};
+use super::expression::Expression;
+use super::scope::{Scope, TARGET};
 
 pub(super) const MAX_EXPRESSIONS: usize = 256;
 const MAX_EXPANDED_BYTES: usize = 4 << 20;

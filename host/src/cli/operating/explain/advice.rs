@@ -1,6 +1,6 @@
 //! What `epilogue explain` tells a person to do next.
 
-use super::Finalizer;
+use super::finalizer::Finalizer;
 use crate::cli::connection::Connection;
 use crate::cli::operating::entry::{Held, Reference};
 use crate::cli::operating::foreign::Blocker;

@@ -1,29 +1,27 @@
 //! `epilogue explain`
 
 mod advice;
+mod finalizer;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
 use futures::future::OptionFuture;
-use jiff::Timestamp;
-use serde::Deserialize;
 use serde::Serialize;
 
-use super::entry::{Held, Reference, age};
-use super::foreign::{self, Blocker, Blockers};
+use super::entry::{Reference, age};
+use super::foreign::Blocker;
 use super::installation::{Installation, NotInstalled};
-use super::{listing, secrets, strays};
+use super::{listing, strays};
 use crate::cli::connection::{Connection, named_object, namespace};
 use crate::cli::output::{Output, sections, table};
-use crate::cluster::Cluster;
 use crate::ledger::Failure;
-use crate::lifecycle::{Forecast, Notice, Status, Step};
+use crate::lifecycle::{Notice, Step};
 use crate::object::Object;
-use crate::rule::ObjectStatus;
 use crate::rule::{Rule, Standing, names};
-use crate::{resources, text};
+use crate::text;
+use finalizer::{Finalizer, credential, in_use, ours, someone_elses};
 
 const MOST_BLOCKERS_SHOWN: usize = 30;
 
@@ -51,19 +49,6 @@ struct Explanation {
     notes: Vec<String>,
     advice: String,
     next: String,
-}
-
-#[derive(Serialize)]
-struct Finalizer {
-    name: String,
-    /// Ours, if it is.
-    rule: Option<String>,
-    explanation: String,
-    held: Option<Held>,
-    #[serde(flatten)]
-    forecast: Forecast,
-    #[serde(flatten)]
-    blockers: Blockers,
 }
 
 pub async fn execute(options: Options) -> Result<ExitCode> {
@@ -135,107 +120,6 @@ fn host_failures(installation: &Installation, object: &Object, steps: &[(&Rule, 
         (failure.count > failure.examples.len() && steps.iter().any(has_work)).then(|| failure.to_string())
     };
     host.failures.iter().filter_map(note).collect()
-}
-
-async fn ours(name: &str, object: &Object, rule: &Rule, step: &Step, installation: &Installation) -> Finalizer {
-    let held = Held::of(object, rule, step, &installation.ledger);
-    let explanation = match (&held, step) {
-        (Some(held), _) => progress(held),
-        (None, Step::Report(notice)) => notice.message(rule),
-        (None, Step::Unprotect) => "it is about to come off, with no cleanup".to_owned(),
-        (None, _) if rule.resource.is_some() || rule.skip_when.is_some() => {
-            format!("when the object is deleted, the plugin {} cleans up first, as far as these allow", rule.plugin)
-        }
-        (None, _) => format!("when the object is deleted, the plugin {} cleans up first", rule.plugin),
-    };
-    let mut blockers = Blockers::default();
-    let forecast = resources::forecast(&installation.cluster, rule, object).await.unwrap_or_else(|why| {
-        blockers.gaps.push(why);
-        Forecast::new(object, rule)
-    });
-    Finalizer { name: name.to_owned(), rule: Some(rule.name.clone()), explanation, held, forecast, blockers }
-}
-
-async fn credential(name: &str, secret: &Object, installation: Option<&Installation>) -> Finalizer {
-    let rules = installation.map(|installation| secrets::rules_of(installation, secret)).unwrap_or_default();
-    let explanation = match installation {
-        Some(_) if rules.is_empty() => {
-            "no rule uses Secrets here, so the host leaves it; `epilogue release` takes it off"
-        }
-        _ => "the host keeps this Secret while objects in its namespace need it to log in for their cleanup",
-    };
-    let blockers = match installation {
-        Some(installation) => secrets::users(installation, secret).await,
-        None => Blockers::default(),
-    };
-    let rule = (!rules.is_empty()).then(|| rules.join(", "));
-    Finalizer {
-        name: name.to_owned(),
-        rule,
-        explanation: explanation.to_owned(),
-        held: None,
-        forecast: Forecast::default(),
-        blockers,
-    }
-}
-
-/// On a Rule, a RuleClass or a NamespaceRule.
-fn in_use(name: &str, object: &Object, installation: Option<&Installation>) -> Finalizer {
-    let status = ObjectStatus::deserialize(&object.json()["status"]).unwrap_or_default();
-    let explanation = match status.ready().filter(|ready| ready.reason == "Deleting") {
-        _ if installation.is_some_and(|found| !found.has_live_host() || !found.ledger.host_reads_cluster_rules()) => {
-            "no host with --cluster-rules is running; start one, or take it off with `epilogue release`"
-        }
-        Some(ready) => &ready.message,
-        None => "the host keeps a rule until its pending cleanups are done, and a class until its rules are gone",
-    };
-    let (name, explanation) = (name.to_owned(), explanation.to_owned());
-    Finalizer {
-        name,
-        rule: None,
-        explanation,
-        held: None,
-        forecast: Forecast::default(),
-        blockers: Blockers::default(),
-    }
-}
-
-async fn someone_elses(name: &str, object: &Object, cluster: &Cluster) -> Finalizer {
-    let unknown = Finalizer {
-        name: name.to_owned(),
-        rule: None,
-        explanation: String::new(),
-        held: None,
-        forecast: Forecast::default(),
-        blockers: Blockers::default(),
-    };
-    if let Some((_, rule)) = name.split_once('/').filter(|_| names::is_ours(name)) {
-        let held =
-            Status::read_at(object, &format!("status.{name}")).map(|status| Held::reported(object, rule, status));
-        let silent = || {
-            "it is Epilogue's, but no rule of this instance covers it and it has no status; see --instance".to_owned()
-        };
-        return Finalizer {
-            rule: Some(rule.to_owned()),
-            explanation: held.as_ref().map_or_else(silent, progress),
-            held,
-            ..unknown
-        };
-    }
-    let blockers =
-        if object.is_deleting() { foreign::blockers(cluster, object, name).await } else { Blockers::default() };
-    Finalizer { explanation: foreign::purpose(object, name), blockers, ..unknown }
-}
-
-fn progress(held: &Held) -> String {
-    let attempts = match held.attempts {
-        0 => String::new(),
-        1 => " after 1 attempt".to_owned(),
-        count => format!(" after {count} attempts"),
-    };
-    let wait = held.next_try.and_then(|time| time.duration_since(Timestamp::now()).try_into().ok());
-    let next_try = wait.map(|wait| format!(", next in {}", text::span(wait))).unwrap_or_default();
-    format!("{}{attempts}{next_try}: {}", held.state, held.reason)
 }
 
 fn namespace_conditions(object: &Object) -> impl Iterator<Item = String> {

@@ -1,76 +1,15 @@
-//! `create` and `patch`.
+//! `patch`
 
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use super::objects::{Collection, Key, Objects, now, uid};
-use super::refusal::{already_exists, bad_request, conflict, forbidden, invalid, refused};
-use super::{defaults, read, schema, validation};
+use super::{check_namespace, faults, keep_status, set, unknown_fields};
 use crate::capability::apply_patch;
+use crate::cases::cluster::objects::{Collection, Objects};
+use crate::cases::cluster::refusal::{bad_request, conflict, invalid, refused};
+use crate::cases::cluster::{defaults, read, validation};
 use crate::cluster::{ApiError, Depth};
 use crate::object::Object;
-
-/// With five more characters, a generated name fits in a label.
-const MAX_NAME_PREFIX: usize = 58;
-
-pub fn create(objects: &mut Objects, at: &Collection, mut object: Value) -> Result<Value, ApiError> {
-    if object["apiVersion"] != at.kind.name.api_version {
-        return Err(bad_request(format!("the object's apiVersion is not {}", at.kind.name.api_version)));
-    }
-    if object["kind"] != at.kind.name.kind {
-        let why = format!("the object's kind is not {}", at.kind.name.kind);
-        return Err(if at.traits.is_built_in { bad_request(why) } else { invalid(&at.kind, "", &why) });
-    }
-    defaults::resolve_nulls(&mut object);
-    // The host asks for strict decoding here, and not for a patch.
-    if let Some(pointer) = unknown_fields(at, &object).map_err(bad_request)?.first() {
-        return Err(bad_request(format!("strict decoding error: unknown field {:?}", validation::path(pointer))));
-    }
-    check_namespace(at, &object)?;
-    if !object["metadata"].is_object() {
-        return Err(invalid(&at.kind, "", "metadata.name: name or generateName is required"));
-    }
-    let text = |field| object["metadata"][field].as_str().filter(|text| !text.is_empty());
-    let generated = text("generateName")
-        .map(|prefix| format!("{}{:05}", &prefix[..prefix.floor_char_boundary(MAX_NAME_PREFIX)], objects.writes));
-    let name = text("name").map(str::to_owned).or(generated).unwrap_or_default();
-    let has_version = text("resourceVersion").is_some();
-    admit(objects, at, &name)?;
-    if name.is_empty() {
-        return Err(invalid(&at.kind, "", "metadata.name: name or generateName is required"));
-    }
-
-    let assigned = json!({
-        "name": name,
-        "uid": uid(&objects.writes.to_string()),
-        "creationTimestamp": now(),
-        "deletionTimestamp": null,
-        "deletionGracePeriodSeconds": null,
-    });
-    json_patch::merge(&mut object["metadata"], &assigned);
-    if at.traits.has_generation {
-        object["metadata"]["generation"] = 1.into();
-    }
-    // A kubelet registers its Node with a status.
-    if at.traits.has_status && at.group_kind() != ("", "Node") {
-        let status = defaults::first_status(&object);
-        keep_status(objects, at, &mut object, status.as_ref());
-    }
-    if at.group_kind() == ("batch", "Job") && object["spec"]["manualSelector"] != true {
-        defaults::label_pods(&mut object);
-    }
-    defaults::apply(&mut object);
-    if let Some(fault) = faults(at, &object).first() {
-        return Err(invalid(&at.kind, &name, fault));
-    }
-    if has_version {
-        return Err(refused(StatusCode::INTERNAL_SERVER_ERROR, "a new object may not have a resourceVersion"));
-    }
-    if objects.get(&at.key(&name)).is_some() {
-        return Err(already_exists(&at.kind, &name));
-    }
-    Ok(objects.insert(at.key(&name), object))
-}
 
 pub fn patch(
     objects: &mut Objects,
@@ -218,29 +157,6 @@ fn with_status_of(at: &Collection, old: &Value, sent: &Value) -> Value {
     new
 }
 
-/// Only the subresource can change a status.
-fn keep_status(objects: &mut Objects, at: &Collection, object: &mut Value, status: Option<&Value>) {
-    let sent = object.get("status").filter(|sent| sent.as_object().is_some_and(|fields| !fields.is_empty()));
-    if sent.is_some() && sent != status {
-        let unless =
-            if at.traits.is_guess { "; if its CRD has none, give it `subresources: []` under `kinds`" } else { "" };
-        let kind = &at.kind.name.kind;
-        objects
-            .warnings
-            .insert(format!("the status of a {kind} is ignored unless it is written to the subresource{unless}"));
-    }
-    set(object, "status", status);
-}
-
-fn faults(at: &Collection, object: &Value) -> Vec<String> {
-    if at.traits.is_validated { validation::faults(object, at.traits.is_built_in) } else { Vec::new() }
-}
-
-fn unknown_fields(at: &Collection, object: &Value) -> Result<Vec<String>, String> {
-    let unknown = if at.traits.is_validated { schema::unknown_fields(object) } else { Ok(Vec::new()) };
-    unknown.map_err(|why| format!("cannot read the {}: {why}", at.kind.name.kind))
-}
-
 fn drop_unknown_fields(
     objects: &mut Objects,
     at: &Collection,
@@ -256,41 +172,4 @@ fn drop_unknown_fields(
         }
     }
     Ok(())
-}
-
-fn check_namespace(at: &Collection, object: &Value) -> Result<(), ApiError> {
-    match (at.namespace.as_deref(), object["metadata"]["namespace"].as_str()) {
-        (Some(wanted), Some(sent)) if !sent.is_empty() && sent != wanted => {
-            Err(bad_request("the namespace of the object does not match that of the request"))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Nothing new goes into a namespace that is being deleted, or has gone.
-fn admit(objects: &Objects, at: &Collection, name: &str) -> Result<(), ApiError> {
-    let Some(namespace) = &at.namespace else { return Ok(()) };
-    if objects.removed_namespaces.contains(namespace) {
-        return Err(refused(StatusCode::NOT_FOUND, format!("namespaces {namespace:?} not found")));
-    }
-    match objects.get(&Key::of_namespace(namespace)) {
-        Some(found)
-            if !found["metadata"]["deletionTimestamp"].is_null() || found["status"]["phase"] == "Terminating" =>
-        {
-            Err(forbidden(
-                &at.kind,
-                name,
-                &format!("nothing can be created in namespace {namespace} because it is being terminated"),
-            ))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn set(parent: &mut Value, field: &str, value: Option<&Value>) {
-    match (parent.as_object_mut(), value) {
-        (Some(fields), Some(value)) => _ = fields.insert(field.to_owned(), value.clone()),
-        (Some(fields), None) => _ = fields.remove(field),
-        (None, _) => {}
-    }
 }
