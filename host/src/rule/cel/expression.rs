@@ -13,6 +13,7 @@ use super::analysis::{Analysis, MAX_DEPTH, path_of};
 use super::library::{ENV, budget};
 use super::meter;
 use super::scope::{Scope, TARGET};
+use crate::object::Extent;
 use crate::pace::Pace;
 use crate::text;
 
@@ -27,7 +28,7 @@ pub struct Expression {
     path: Option<Vec<String>>,
     /// The variables that it names.
     named: BTreeSet<String>,
-    reads_only_metadata: bool,
+    extent: Extent,
     mistake: Option<String>,
     unknown_field: Option<String>,
     warning: Option<String>,
@@ -75,7 +76,7 @@ impl Expression {
             metered: Arc::new(tree),
             path,
             named: analysis.named,
-            reads_only_metadata: analysis.reads_only_metadata,
+            extent: analysis.extent,
             mistake: analysis.mistake.map(|why| format!("`{shown}` {why}")),
             unknown_field: analysis.unknown_field.map(|why| format!("`{shown}` {why}")),
             warning: analysis.warning.map(|why| format!("`{shown}` {why}")),
@@ -83,7 +84,12 @@ impl Expression {
     }
 
     pub fn reads_only_metadata(&self) -> bool {
-        self.reads_only_metadata
+        self.extent < Extent::Whole
+    }
+
+    /// How much of `object` it may read.
+    pub(super) fn extent(&self) -> Extent {
+        self.extent
     }
 
     /// The variables that it names, and that the host does not know by itself.
@@ -127,7 +133,7 @@ impl Expression {
 
     fn interpret(&self, scope: &Scope<'_>) -> Result<Value, String> {
         let mut context = Context::with_env(ENV.clone());
-        scope.bind(&self.named, self.reads_only_metadata, &mut context)?;
+        scope.bind(&self.named, self.reads_only_metadata(), &mut context)?;
         meter::install(&mut context)?;
         budget::begin(!scope.pace.is_some_and(Pace::is_limited));
         // The interpreter runs on other people's data, inside a task that other rules share.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::analysis::MAX_DEPTH;
 use super::{Expression, Scope};
-use crate::object::Object;
+use crate::object::{Extent, Object};
 use crate::pace::Pace;
 
 fn evaluate(source: &str) -> Result<Value, String> {
@@ -78,6 +78,15 @@ fn failures_name_their_cause() {
 
 #[test]
 fn knows_when_metadata_is_enough() {
+    for (source, extent) in [
+        ("object.kind + object.metadata.name + object.metadata.?labels.a.orValue('')", Extent::Outline),
+        ("has(object.metadata.managedFields)", Extent::Metadata),
+        ("object.metadata.?managedFields.hasValue()", Extent::Metadata),
+        ("object.metadata['managed' + 'Fields']", Extent::Metadata),
+        ("[object.spec, object.metadata]", Extent::Whole),
+    ] {
+        assert_eq!(Expression::parse(source).unwrap().extent(), extent, "{source}");
+    }
     let only_metadata = |source| Expression::parse(source).unwrap().reads_only_metadata();
     assert!(only_metadata("object.kind == 'A' && object.metadata.?labels[?'a'].hasValue()"));
     for source in [
