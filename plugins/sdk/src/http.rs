@@ -174,7 +174,7 @@ impl Response {
 
     /// How long `Retry-After` asks to wait.
     pub fn retry_after(&self) -> Option<Duration> {
-        // The host has already turned a date into seconds: this target has no clock.
+        // The host has already turned a date into seconds.
         self.header("retry-after")?.trim().parse().ok().map(Duration::from_secs)
     }
 }

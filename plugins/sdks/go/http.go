@@ -14,7 +14,7 @@ import (
 )
 
 // Request is an HTTP request, to which the host adds the grant's credentials.
-// http.DefaultClient sends the same way.
+// http.DefaultClient sends under the same grants.
 type Request struct {
 	Method, URL string
 	Header      map[string][]string

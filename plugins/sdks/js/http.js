@@ -13,8 +13,8 @@ const STATUSES_WITHOUT_BODY = [204, 205, 304];
  */
 
 /**
- * Like `fetch`, under the same grants, but one request at a time. It rejects with a CallError, so a denial stalls the
- * cleanup.
+ * Like `fetch`, under the same grants, but one request at a time, and with no redirect followed. It rejects with a
+ * CallError, so a denial stalls the cleanup.
  * @param {string | URL} url
  * @param {Init} [init]
  * @returns {Promise<Response>}
