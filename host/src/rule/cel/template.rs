@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::escape::{Escape, is_url};
-use super::expression::{Expression, Scope, TARGET};
+use super::expression::Expression;
+use super::scope::{Scope, TARGET};
 use crate::object::Extent;
 
 pub(super) const MAX_EXPRESSIONS: usize = 256;

@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::analysis::MAX_DEPTH;
 use super::{Expression, Scope};
-use crate::object::Extent;
-use crate::object::Object;
+use crate::object::{Extent, Object};
 use crate::pace::Pace;
 
 fn evaluate(source: &str) -> Result<Value, String> {
