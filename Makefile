@@ -25,7 +25,7 @@ define guests
 	@$(foreach name,$(1),cp "$(TARGET)/wasm/wasm32-unknown-unknown/plugin/$(subst -,_,$(name)).wasm" "$(2)/$(name).wasm" &&) true
 endef
 
-.PHONY: help demo demo-preview dev test test-backends test-flink test-scale chaos bench lint dist build plugins prebuilt test-guests
+.PHONY: help demo demo-preview dev test test-backends test-flink test-scale chaos crash bench lint dist build plugins prebuilt test-guests
 .NOTPARALLEL:
 
 # Most tests spend their time waiting for a timer.
@@ -57,6 +57,9 @@ test-scale: build ## Run the test among 5,000 large objects
 
 chaos: build ## Check the promises while everything fails; CHAOS=--help lists the options
 	@$(WITH_CONTROL_PLANE) "$(TARGET)/debug/examples/chaos" $(CHAOS)
+
+crash: build ## Kill the host at each write of ten flows; CRASH=--help lists the options
+	@$(WITH_CONTROL_PLANE) "$(TARGET)/debug/examples/crash" $(CRASH)
 
 bench: plugins test-guests ## Measure against the peers; BENCH=--help lists the workloads
 	$(CARGO) build --locked --release -p epilogue --bins --examples

@@ -1,14 +1,22 @@
 //! Finds what `make` has built.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use tempfile::TempDir;
 
 pub struct Build;
 
+static OTHER_HOST: OnceLock<PathBuf> = OnceLock::new();
+
 impl Build {
     pub fn host() -> PathBuf {
-        built(profile_dir().join("epilogue"))
+        OTHER_HOST.get().cloned().unwrap_or_else(|| built(profile_dir().join("epilogue")))
+    }
+
+    /// From now on, hosts and commands run this binary.
+    pub fn use_host(binary: PathBuf) {
+        OTHER_HOST.set(binary).expect("the binary is chosen once");
     }
 
     /// The binary with nothing beside it, as `cargo install` leaves it: `bin/epilogue` in the folder.

@@ -32,7 +32,12 @@ impl ControlPlane {
     }
 
     pub async fn start() -> Result<Self> {
-        let mut plane = Self::without_controllers().await?;
+        Self::start_with(&[]).await
+    }
+
+    /// With more flags for the API server.
+    pub async fn start_with(flags: &[(&str, &str)]) -> Result<Self> {
+        let mut plane = Self::store_and_serve(flags).await?;
         plane.run(
             "kube-controller-manager",
             &[
@@ -49,6 +54,10 @@ impl ControlPlane {
 
     /// Only etcd and the API server.
     pub async fn without_controllers() -> Result<Self> {
+        Self::store_and_serve(&[]).await
+    }
+
+    async fn store_and_serve(flags: &[(&str, &str)]) -> Result<Self> {
         let mut plane = Self { servers: Vec::new(), etcd: String::new(), scratch: Scratch::new() };
         let folder = plane.scratch.path.clone();
         let file = |name: &str| folder.join(name).display().to_string();
@@ -80,23 +89,27 @@ impl ControlPlane {
         plane.run(
             "kube-apiserver",
             &[
-                ("etcd-servers", &etcd),
-                ("cert-dir", &file("certs")),
-                ("bind-address", "127.0.0.1"),
-                ("advertise-address", "127.0.0.1"),
-                ("secure-port", &api_port.to_string()),
-                ("etcd-compaction-interval", "0"),
-                ("endpoint-reconciler-type", "none"),
-                ("service-account-key-file", &file("account.pub")),
-                ("service-account-signing-key-file", &file("account.key")),
-                ("service-account-issuer", "https://kubernetes.default.svc"),
-                ("token-auth-file", &file("tokens.csv")),
-                ("authorization-mode", "RBAC"),
-                ("service-cluster-ip-range", "10.0.0.0/24"),
-                ("disable-admission-plugins", "ServiceAccount"),
-                ("feature-gates", "MutatingAdmissionPolicy=true"),
-                ("runtime-config", "admissionregistration.k8s.io/v1beta1=true"),
-            ],
+                &[
+                    ("etcd-servers", etcd.as_str()),
+                    ("cert-dir", &file("certs")),
+                    ("bind-address", "127.0.0.1"),
+                    ("advertise-address", "127.0.0.1"),
+                    ("secure-port", &api_port.to_string()),
+                    ("etcd-compaction-interval", "0"),
+                    ("endpoint-reconciler-type", "none"),
+                    ("service-account-key-file", &file("account.pub")),
+                    ("service-account-signing-key-file", &file("account.key")),
+                    ("service-account-issuer", "https://kubernetes.default.svc"),
+                    ("token-auth-file", &file("tokens.csv")),
+                    ("authorization-mode", "RBAC"),
+                    ("service-cluster-ip-range", "10.0.0.0/24"),
+                    ("disable-admission-plugins", "ServiceAccount"),
+                    ("feature-gates", "MutatingAdmissionPolicy=true"),
+                    ("runtime-config", "admissionregistration.k8s.io/v1beta1=true"),
+                ],
+                flags,
+            ]
+            .concat(),
         )?;
         plane.wait_until_ready().await?;
         Ok(plane)

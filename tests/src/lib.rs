@@ -1,6 +1,7 @@
 //! A real control plane on loopback, and what the end-to-end tests and the demo put around it.
 
 mod api;
+pub mod audit;
 mod backend;
 mod build;
 mod command;
@@ -9,6 +10,7 @@ mod host;
 pub mod narration;
 mod process;
 mod proxy;
+mod rule_objects;
 mod scene;
 pub mod servers;
 mod wait;
@@ -22,6 +24,7 @@ pub use control_plane::{ControlPlane, find, free_ports};
 pub use host::Host;
 pub use process::Server;
 pub use proxy::{Fault, Proxy};
-pub use scene::{HOLD, OURS, Scene, finalizers, labelled};
+pub use rule_objects::{CLASS, RULE, TEAM_RULE};
+pub use scene::{HOLD, OURS, Scene, finalizers, labelled, overlay};
 pub use wait::{Gate, until};
 pub use webhook::DEAD_WEBHOOK;

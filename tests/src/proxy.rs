@@ -24,6 +24,8 @@ pub enum Fault {
     Delay(Gate),
     /// Forwards the request, and answers 502 whatever became of it.
     LoseReply,
+    /// The same, and calls this between the API server's answer and its own.
+    LoseReplyAnd(Box<dyn FnOnce() + Send + Sync>),
     /// Forwards this body in place of the request's own.
     Rewrite(String),
 }
@@ -96,6 +98,11 @@ impl Proxy {
         self.received.lock().unwrap().clear();
     }
 
+    /// Returns the requests so far, and forgets them.
+    pub fn take(&self) -> Vec<Received> {
+        std::mem::take(&mut self.received.lock().unwrap())
+    }
+
     pub fn received(&self) -> Vec<Received> {
         self.received.lock().unwrap().clone()
     }
@@ -128,7 +135,7 @@ async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
             return Response::new(format!("{event}\n").into());
         }
         Some(Fault::Delay(gate)) => gate.pass().await,
-        Some(Fault::LoseReply | Fault::Rewrite(_)) | None => {}
+        Some(Fault::LoseReply | Fault::LoseReplyAnd(_) | Fault::Rewrite(_)) | None => {}
     }
     let request = http::Request::builder()
         .method(received.method.as_str())
@@ -139,7 +146,12 @@ async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
     let mut interruptions = proxy.interruption.subscribe();
     let interrupted =
         async move { interruptions.changed().await.is_ok() && matches!(*interruptions.borrow(), Interruption::Mute) };
-    match proxy.api.0.send(request.body(body.into_bytes().into()).unwrap()).await {
+    let response = proxy.api.0.send(request.body(body.into_bytes().into()).unwrap()).await;
+    if let Some(Fault::LoseReplyAnd(act)) = fault {
+        act();
+        return refusal(502);
+    }
+    match response {
         Ok(response) if received.path.contains("watch=true") => response.map(|body| {
             let interrupted = interrupted.shared();
             let chunks = Body::new(body).into_data_stream().take_until(interrupted.clone());

@@ -26,6 +26,8 @@ pub struct Scene {
     pub admin_kubeconfig: PathBuf,
     /// For the hosts that start from now on.
     pub audit_log: Option<PathBuf>,
+    /// For those too.
+    pub host_flags: Vec<String>,
     folder: TempDir,
 }
 
@@ -57,6 +59,7 @@ impl Scene {
             kind: CONFIG_MAP,
             admin_kubeconfig: plane.kubeconfig(),
             audit_log: None,
+            host_flags: Vec::new(),
             api,
             namespace,
             folder,
@@ -156,13 +159,13 @@ impl Scene {
     }
 
     /// All scenes use the default instance, so a command must not see the finalizers of the others.
-    pub(crate) fn command_kubeconfig(&self) -> PathBuf {
+    pub fn command_kubeconfig(&self) -> PathBuf {
         self.folder.path().join("command-kubeconfig")
     }
 
     pub fn host_command(&self) -> Command {
         let mut command = Host::run_command(&self.proxied_kubeconfig(), &self.plugin_dir);
-        command.args(["--host-namespace", &self.host_namespace]);
+        command.args(["--host-namespace", &self.host_namespace]).args(&self.host_flags);
         command.args(self.audit_log.iter().map(|path| format!("--audit-log={}", path.display())));
         command
     }
@@ -319,7 +322,8 @@ impl Scene {
     }
 }
 
-fn overlay(base: &mut Value, changes: Value) {
+/// Top-level keys of `changes` replace those of `base`.
+pub fn overlay(base: &mut Value, changes: Value) {
     let Value::Object(changes) = changes else { panic!("changes are a JSON object") };
     base.as_object_mut().unwrap().extend(changes);
 }

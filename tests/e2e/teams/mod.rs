@@ -7,14 +7,11 @@ mod threats;
 
 use std::ops::Deref;
 
-use epilogue_tests::{CONFIG_MAP, Host, Kind, NAMESPACE, Ran, Scene, finalizers, repository_file, until};
+use epilogue_tests::{CLASS, CONFIG_MAP, Host, Kind, NAMESPACE, RULE, Ran, Scene, TEAM_RULE, finalizers, until};
 use serde_json::{Value, json};
 
-use crate::install::admin::{documents, items, text};
+use crate::install::admin::{items, text};
 
-const RULE: Kind = Kind { api_version: "epilogue.dev/v1", kind: "Rule", plural: "rules", namespaced: false };
-const CLASS: Kind = Kind { kind: "RuleClass", plural: "ruleclasses", ..RULE };
-const TEAM_RULE: Kind = Kind { kind: "NamespaceRule", plural: "namespacerules", namespaced: true, ..RULE };
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 /// Two teams, `a` and `b`. The class and the instance are named like the first.
@@ -68,16 +65,6 @@ impl Teams {
         let (a, b) = (scene.namespace.clone(), format!("{}-b", scene.namespace));
         scene.create_other(NAMESPACE, &b, json!({})).await;
         Self { scene, a, b }
-    }
-
-    async fn install_crds(&self) {
-        for crd in documents(&repository_file("deploy/chart/files/crds.yaml")) {
-            let path = format!("{CRDS}/{}?fieldManager=test", text(&crd["metadata"]["name"]));
-            until("the CRD is applied", async || self.api.call("PATCH", &path, Some(&crd)).await.ok()).await;
-        }
-        for kind in [RULE, CLASS, TEAM_RULE] {
-            until("the kind is served", async || self.api.call("GET", &kind.path(&self.a), None).await.ok()).await;
-        }
     }
 
     async fn start(&self) -> Host {

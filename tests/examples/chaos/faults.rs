@@ -3,13 +3,17 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use epilogue_tests::audit::{Mood, Outside};
 use epilogue_tests::{Build, ControlPlane, Fault, Gate, Host, Proxy, Scene, until};
+use futures::future::join_all;
 use rustix::process::Signal;
 use serde_json::json;
 use tokio::time::sleep;
 
+use crate::groups::{self, Group, write_live_rule};
 use crate::observer::NOTICE;
-use crate::outside::{Mood, Outside};
+use crate::reads::Reads;
+use crate::workload::Workload;
 
 /// Longer than the lease, so that the standby takes over.
 const OUTAGE: Duration = Duration::from_secs(17);
@@ -69,35 +73,43 @@ pub struct Setup<'a> {
     pub scene: &'a Scene,
     pub outside: &'a Outside,
     pub replicas: [(Host, Proxy); 2],
+    reads: Reads,
     swaps: u8,
 }
 
 impl<'a> Setup<'a> {
     pub async fn set(plane: ControlPlane, scene: &'a Scene, outside: &'a Outside) -> Self {
-        scene.write("cleaner.wasm", Build::guest("http-call"));
-        crate::write_rule(scene, outside, json!({}));
+        groups::install(scene, outside).await;
         let replicas = [scene.replica().await, scene.replica().await];
         for (host, _) in &replicas {
             host.ready().await;
         }
-        Self { plane, scene, outside, replicas, swaps: 0 }
+        Self { plane, scene, outside, replicas, reads: Reads::default(), swaps: 0 }
     }
 
-    pub fn stop_hosts(self) -> ControlPlane {
-        self.plane
+    pub fn stop_hosts(mut self) -> (ControlPlane, Reads) {
+        for (host, proxy) in self.replicas {
+            drop(host);
+            self.reads.collect(&proxy);
+        }
+        (self.plane, self.reads)
     }
 
-    pub async fn strike_all(&mut self, schedule: Vec<Strike>) -> Result<()> {
+    /// `calm` is shared out between the faults.
+    pub async fn strike_all(&mut self, schedule: Vec<Strike>, calm: Duration, workload: &Workload<'_>) -> Result<()> {
+        let started = Instant::now();
         for (index, strike) in schedule.iter().enumerate() {
+            sleep(calm / schedule.len() as u32).await;
             let leader = self.leader().await;
             sleep(SHORT).await;
-            println!("{:>3}/{} {strike:?}", index + 1, schedule.len());
+            let (seconds, objects) = (started.elapsed().as_secs(), workload.created());
+            println!("{:>3}/{} {strike:?}, after {seconds} s and {objects} objects", index + 1, schedule.len());
             // So that the fault finds attempts under way and objects held.
             self.outside.set(if index % 2 == 0 { Mood::Hanging } else { Mood::Failing });
             sleep(SHORT / 4).await;
             self.outside.set(Mood::Working);
             self.strike(*strike, leader).await?;
-            self.replicas.iter().for_each(|(_, proxy)| proxy.clear());
+            self.replicas.iter().for_each(|(_, proxy)| self.reads.collect(proxy));
         }
         Ok(())
     }
@@ -117,7 +129,7 @@ impl<'a> Setup<'a> {
                 self.replicas[1 - leader].0.exports("epilogue_leader", |leads| leads == 1.0).await;
                 println!("        the standby led after {:.1} s", signalled.elapsed().as_secs_f64());
                 self.outside.set(Mood::Working);
-                self.replicas[leader] = self.scene.replica().await;
+                self.replace(leader).await;
             }
             Strike::StopAndContinueLeader => {
                 host.signal(Signal::STOP);
@@ -160,24 +172,25 @@ impl<'a> Setup<'a> {
                 host.exports("epilogue_load_faults", |faults| faults == 0.0).await;
             }
             Strike::DeadWebhook => {
-                self.scene.install_dead_webhook(&self.scene.namespace).await;
+                let namespaces = Group::ALL.map(|group| group.namespace(self.scene));
+                join_all(namespaces.iter().map(|namespace| self.scene.install_dead_webhook(namespace))).await;
                 sleep(LONG).await;
-                self.scene.remove_dead_webhook(&self.scene.namespace).await;
+                join_all(namespaces.iter().map(|namespace| self.scene.remove_dead_webhook(namespace))).await;
             }
             Strike::QuietWatch => {
                 network.mute();
                 sleep(LONG).await;
             }
             Strike::RestartWithTypo => {
-                crate::write_rule(self.scene, self.outside, json!({"retyr": {}}));
+                write_live_rule(self.scene, self.outside, json!({"retyr": {}}));
                 // The standby first, so that it does not take over with the last good version.
                 for index in [1 - leader, leader] {
                     self.replicas[index].0.terminate();
                     self.replicas[index].0.exit().await;
-                    self.replicas[index] = self.scene.replica().await;
+                    self.replace(index).await;
                 }
                 sleep(LONG).await;
-                crate::write_rule(self.scene, self.outside, json!({}));
+                write_live_rule(self.scene, self.outside, json!({}));
             }
             Strike::PauseAmidRestlessFile => {
                 self.scene.epilogue("pause --all").await.says(0, &[]);
@@ -197,6 +210,11 @@ impl<'a> Setup<'a> {
             }
         }
         Ok(())
+    }
+
+    async fn replace(&mut self, index: usize) {
+        let (_, proxy) = std::mem::replace(&mut self.replicas[index], self.scene.replica().await);
+        self.reads.collect(&proxy);
     }
 
     pub async fn leader(&self) -> usize {

@@ -2,24 +2,27 @@
 //!
 //! The seed fixes the order of the operations and of the faults. Their timing is the machine's.
 
-mod audit;
 mod faults;
+mod groups;
 mod observer;
-mod outside;
+mod reads;
+mod report;
 mod sabotage;
 mod workload;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Parser;
-use epilogue_tests::{ControlPlane, Scene};
-use serde_json::{Value, json};
+use epilogue_tests::audit::{Evidence, History, Outside, Violation, audit};
+use epilogue_tests::{Build, Scene};
 
 use faults::Setup;
+use groups::Group;
 use observer::Observer;
-use outside::Outside;
+use report::Column;
 use workload::Workload;
 
 /// After the last fault, a lease has to run out and every back-off has to pass.
@@ -31,12 +34,20 @@ struct Options {
     seed: u64,
 
     /// The least number of objects to create
-    #[arg(long, default_value_t = 5000)]
-    objects: usize,
+    #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u32).range(1..))]
+    objects: u32,
+
+    /// The most objects to create in a second; if that takes longer than the faults, they are spread out
+    #[arg(long, default_value_t = 120, value_parser = clap::value_parser!(u32).range(1..))]
+    rate: u32,
 
     /// How often each kind of fault strikes
     #[arg(long, default_value_t = 3)]
     rounds: usize,
+
+    /// Run this binary, such as a release build, in place of the debug build
+    #[arg(long, value_name = "FILE")]
+    host: Option<PathBuf>,
 
     /// Break the host on purpose instead, and succeed only if the audit finds every kind of violation
     #[arg(long)]
@@ -46,13 +57,16 @@ struct Options {
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
     let (options, started) = (Options::parse(), Instant::now());
-    let plane = ControlPlane::start().await?;
-    let scene = Scene::on(&plane).await.with_audit_log();
+    if let Some(binary) = &options.host {
+        Build::use_host(binary.canonicalize()?);
+    }
+    let (plane, history) = History::start().await?;
+    let mut scene = Scene::on(&plane).await.with_audit_log();
+    scene.host_flags.push("--cluster-rules".to_owned());
     let outside = Outside::start(plane.etcd().await).await;
-    let first_revision = outside.revision().await;
     let mut setup = Setup::set(plane, &scene, &outside).await;
 
-    let workload = Workload::new(&scene, options.seed);
+    let (workload, objects) = (Workload::new(&scene, options.seed), options.objects as usize);
     let observer = Observer::default();
     let run = async {
         if options.sabotage {
@@ -60,8 +74,9 @@ async fn main() -> Result<ExitCode> {
             return Ok(());
         }
         let schedule = faults::schedule(options.seed, options.rounds);
-        let length = schedule.iter().map(faults::Strike::usual_length).sum();
-        workload.run_during(setup.strike_all(schedule), options.objects, length).await
+        let faulty: Duration = schedule.iter().map(faults::Strike::usual_length).sum();
+        let length = faulty.max(Duration::from_secs(options.objects.into()) / options.rate);
+        workload.run_during(setup.strike_all(schedule, length - faulty, &workload), objects, length).await
     };
     tokio::select! {
         ran = run => ran?,
@@ -72,48 +87,56 @@ async fn main() -> Result<ExitCode> {
     let (mut left, mut since) = (usize::MAX, Instant::now());
     while left > 0 && since.elapsed() < if options.sabotage { RECOVERY / 18 } else { RECOVERY } {
         tokio::time::sleep(Duration::from_millis(500)).await;
-        let now_left = scene.list().await.len();
+        let now_left = workload.left().await?;
         if now_left < left {
             (left, since) = (now_left, Instant::now());
         }
     }
 
-    let mut plane = setup.stop_hosts();
-    let findings = audit::audit(
-        audit::history(&mut plane, &scene, first_revision).await?,
-        &outside.calls(),
-        &scene.audit_lines(),
-        &observer.quiet_spans(),
-    );
-    println!("seed {}, {} s\n{findings}", options.seed, started.elapsed().as_secs());
+    let (_plane, reads) = setup.stop_hosts();
+    let (lines, quiet, mut columns) = (scene.audit_lines(), observer.quiet_spans(), Vec::new());
+    for group in Group::ALL {
+        let namespace = group.namespace(&scene);
+        let (past, calls) = (history.of(&namespace).await?, outside.calls(&namespace));
+        columns.push(Column {
+            group,
+            findings: audit(Evidence {
+                terms: &group.terms(),
+                past: &past,
+                calls: &calls,
+                lines: &lines,
+                quiet: &quiet,
+            }),
+            calls: calls.len(),
+            calls_from_the_watch: reads.calls_without_one(&group.objects(&scene), &past, &calls),
+        });
+    }
+    drop(history);
+    println!("seed {}, {} s", options.seed, started.elapsed().as_secs());
+    report::print(&columns);
     let (runs, content) = observer.runs();
-    println!("{runs:>6} runs of `epilogue status`, of which {content} exited 0");
-    let counts = findings.violations().map(|(_, uids)| uids.len());
-    let (passed, verdict) = match options.sabotage {
-        true => (!counts.contains(&0), "the audit finds every kind of violation"),
-        // A run in which few objects ever got the finalizer proves nothing.
-        false => (
-            counts == [0; 6]
-                && content > 0
-                && findings.objects >= options.objects
-                && findings.cleaned * 3 >= findings.objects,
-            "the promises held",
-        ),
-    };
-    println!("{}: {verdict}", if passed { "PASSED" } else { "FAILED to show that" });
-    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
+    println!("{runs} runs of `epilogue status`, of which {content} exited 0");
 
-/// Top-level keys of `changes` replace the rule's own.
-fn write_rule(scene: &Scene, outside: &Outside, changes: Value) {
-    let mut rule = json!({
-        "match": [scene.entry(json!({"labelSelector": "managed=yes"}))],
-        "plugin": "cleaner",
-        "config": {"method": "DELETE", "url": format!("{}/{{{{ object.metadata.uid }}}}", outside.url)},
-        "allow": {"http": [{"url": outside.url, "methods": ["DELETE"]}]},
-        "limits": {"timeout": "5s"},
-        "retry": {"min": "250ms", "max": "4s"},
-    });
-    rule.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-    scene.write_rule("main", rule);
+    let is_found = |violation| columns.iter().any(|column| column.findings.violations.contains_key(&violation));
+    let mut claims = Vec::new();
+    if options.sabotage {
+        claims.push((Violation::ALL.into_iter().all(is_found), "the audit finds every kind of violation"));
+    } else {
+        let let_go = |cause| columns.iter().any(|column| column.findings.let_go.contains_key(cause));
+        let reads_as_told = |column: &Column| (column.calls_from_the_watch > 0) == (column.group == Group::Watch);
+        // A run in which few objects ever got the finalizer proves nothing.
+        let has_cleaned = |column: &Column| column.findings.cleaned * 4 >= column.findings.objects.max(1);
+        claims.extend([
+            (!Violation::ALL.into_iter().any(is_found) && left == 0, "the promises held"),
+            (columns.iter().all(reads_as_told), "cleanups began from the watch, and only under freshness: Watch"),
+            (
+                content > 0 && columns.iter().all(has_cleaned) && let_go("skipWhen") && let_go("shared"),
+                "every rule had its share of the work",
+            ),
+        ]);
+    }
+    for (holds, claim) in &claims {
+        println!("{}: {claim}", if *holds { "PASSED" } else { "FAILED to show that" });
+    }
+    Ok(if claims.iter().all(|(holds, _)| *holds) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

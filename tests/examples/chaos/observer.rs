@@ -5,9 +5,8 @@ use std::convert::Infallible;
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use epilogue_tests::Scene;
-
-use crate::outside::Outside;
+use epilogue_tests::audit::Outside;
+use epilogue_tests::{Ran, Scene};
 
 /// How long `status` has to notice an object that is unprotected or stuck.
 pub const NOTICE: Duration = Duration::from_secs(30);
@@ -29,7 +28,10 @@ impl Observer {
         let lease = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases/epilogue-leader", scene.host_namespace);
         loop {
             let (at, before) = (Instant::now(), outside.revision().await);
-            let was_content = scene.epilogue("status").await.code == 0;
+            // Not through the scene's proxy, which would keep and rewrite every page of every list.
+            let mut status = scene.command("status");
+            status.env("KUBECONFIG", &scene.admin_kubeconfig);
+            let was_content = Ran::from(status).await.code == 0;
             let lease = scene.api.call("GET", &lease, None).await.unwrap_or_default();
             let leader = lease["spec"]["holderIdentity"].as_str().map(str::to_owned);
             let revisions = before..=outside.revision().await;

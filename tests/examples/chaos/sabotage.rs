@@ -1,39 +1,55 @@
 //! Makes the host break each promise once, from outside, so that the product needs no switch for it.
 
-use epilogue_tests::{Fault, OURS, finalizers};
+use epilogue_tests::audit::{self, INTENT, Mood, RETAIN};
+use epilogue_tests::{Fault, OURS, SECRET, finalizers, until};
 use serde_json::json;
 
 use crate::faults::Setup;
+use crate::groups::{self, Group, SECRET_NAME, write_live_rule};
 use crate::observer::NOTICE;
-use crate::outside::Mood;
 use crate::workload::Workload;
-use crate::write_rule;
 
 pub async fn run(setup: &Setup<'_>, workload: &Workload<'_>) {
     let Setup { scene, outside, .. } = *setup;
     let (_, network) = &setup.replicas[setup.leader().await];
-    let protected = async |name, is_held| {
-        workload.create(name, true, is_held).await;
+    let protected = async |name, annotations| {
+        workload.create(Group::Live, name, audit::target(annotations)).await;
         scene.wait(name, "is protected", |object| finalizers(object).contains(&OURS)).await;
     };
+    let deleted = async |name| {
+        workload.delete(Group::Live, name).await;
+        scene.gone(name).await;
+    };
+
+    // It lets a Secret go that an object still needs.
+    workload.create(Group::Team, "bereft", audit::target(&[])).await;
+    let secret = format!("{}/{SECRET_NAME}", SECRET.path(&Group::Team.namespace(scene)));
+    for path in [&secret, &format!("{}/bereft", Group::Team.objects(scene))] {
+        until("it has a finalizer", async || scene.api.get(path).await.filter(|it| !finalizers(it).is_empty())).await;
+    }
+    scene.api.call("DELETE", &secret, None).await.unwrap();
+    scene.api.call("PATCH", &secret, Some(&json!({"metadata": {"finalizers": []}}))).await.unwrap();
+    groups::put_secret(scene).await;
 
     // It cleans up for an object that nobody has deleted.
-    protected("live", false).await;
-    write_rule(scene, outside, json!({"mode": "Retire", "retire": {"confirm": "main"}}));
+    protected("live", &[]).await;
+    write_live_rule(scene, outside, json!({"mode": "Retire", "retire": {"confirm": "main"}}));
     scene.has_finalizers("live", &[]).await;
 
-    // It takes an outage for success.
+    // It takes an outage for success, and overlooks what should be kept.
     outside.set(Mood::Failing);
-    let url = format!("{}/{{{{ object.metadata.uid }}}}", outside.url);
-    write_rule(scene, outside, json!({"config": {"method": "DELETE", "url": url, "doneOn": {"status": [204, 503]}}}));
-    protected("leaked", false).await;
-    workload.delete("leaked").await;
-    scene.gone("leaked").await;
+    let mut config = outside.step(1);
+    config["doneOn"] = json!({"status": [204, 503]});
+    write_live_rule(scene, outside, json!({"config": config, "skipWhen": "false"}));
+    protected("leaked", &[]).await;
+    deleted("leaked").await;
     outside.set(Mood::Working);
+    protected("retained", &[(RETAIN, "yes")]).await;
+    deleted("retained").await;
 
     // It removes every finalizer of one object, and never that of another.
-    protected("robbed", true).await;
-    protected("stuck", false).await;
+    protected("robbed", &[(INTENT, "keep")]).await;
+    protected("stuck", &[]).await;
     network.inject(|request| match request.path.split('?').next()?.rsplit('/').next()? {
         "robbed" if request.body.contains("remove") => {
             Some(Fault::Rewrite(json!([{"op": "remove", "path": "/metadata/finalizers"}]).to_string()))
@@ -45,10 +61,9 @@ pub async fn run(setup: &Setup<'_>, workload: &Workload<'_>) {
         }
         _ => None,
     });
-    workload.delete("robbed").await;
-    scene.gone("robbed").await;
+    deleted("robbed").await;
     // Its record of all that is lost.
     std::fs::write(scene.audit_log.as_ref().unwrap(), "").unwrap();
-    workload.delete("stuck").await;
+    workload.delete(Group::Live, "stuck").await;
     tokio::time::sleep(NOTICE + NOTICE / 3).await;
 }
