@@ -93,6 +93,27 @@ async fn an_add_that_is_in_flight_does_not_outlive_the_sweep() {
 }
 
 #[tokio::test]
+async fn a_host_that_starts_during_the_command_is_stopped_too() {
+    let scene = Scene::new().await;
+    scene.backend.always(Reply::status(503));
+    scene.write_rule("main", json!({}));
+    let first = scene.start().await;
+    scene.protected("live", json!({})).await;
+    scene.doomed("pending").await;
+    let restart = async {
+        first.logs("has stopped this host from adding").await;
+        drop(first);
+        let second = scene.start().await;
+        scene.backend.always(Reply::status(204));
+        second
+    };
+    let (ran, second) = tokio::join!(scene.epilogue("release --all --yes --wait 5m"), restart);
+    ran.says(0, &["Released 1 object (0 deleting)"]);
+    second.logs("has stopped this host from adding").await;
+    assert!(finalizers(&scene.get("live").await).is_empty());
+}
+
+#[tokio::test]
 async fn all_works_without_a_host_covers_orphans_and_spares_what_is_someone_elses() {
     let scene = Scene::new().await;
     scene.epilogue("release --all --yes --ignore-not-found").await.says(0, &["nothing to release"]);

@@ -43,7 +43,7 @@ impl Flow {
 
     /// After the last chance of a fault.
     pub async fn conclude(self, run: &Run) {
-        // A host that starts after the command adds its finalizers again, as the command says it will.
+        // A host that starts once the command has ended adds its finalizers again, as the command says it will.
         if self == Self::Release && run.starts.get() > 1 {
             run.insist(RELEASE).await;
             run.settle().await;

@@ -215,14 +215,14 @@ impl Case<'_> {
         has_come_back || !versions.iter().all(Version::is_as_meant)
     }
 
-    /// Each release needs a line of its own, and to let go of a deleting object needs an Event first.
+    /// Each release needs a line, and to let go of a deleting object needs an Event first.
     fn lacks_a_record(&self) -> bool {
         let (cleaned, let_go) = (self.logged("cleaned").count(), self.logged("let-go").count());
         let is_recorded = |(before, at): (&Version, u64)| {
             let has_event = !before.is_deleting || self.life.let_go.is_some_and(|event| event < at);
             (cleaned > 0 && self.cleanups(at) > 0) || (let_go > 0 && has_event)
         };
-        cleaned + let_go < self.releases().count() || !self.releases().all(is_recorded)
+        !self.releases().all(is_recorded)
     }
 
     fn has_a_false_record(&self) -> bool {

@@ -5,7 +5,7 @@ mod sweep;
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
@@ -23,6 +23,9 @@ use crate::object::Identity;
 use crate::rule::duration;
 use crate::text;
 use sweep::{Release, Selection, Sweep, Target};
+
+/// How often the command tells the hosts to stop adding finalizers before it gives up.
+const HALTS: usize = 3;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("what").args(["object", "rule", "all"]).required(true).multiple(true)))]
@@ -146,10 +149,9 @@ async fn release(cluster: &Cluster, installation: Installation, options: &Option
     let mut released = Released { dry_run: !options.yes, ..Released::default() };
     if !options.yes {
         (released.objects, released.errors) = sweep.preview().await;
+    } else if stops_adding {
+        (released.objects, released.errors) = halt_and_sweep(installation, &sweep, options).await?;
     } else {
-        if stops_adding {
-            halt(installation, options.rule.as_deref()).await?;
-        }
         (released.objects, released.errors) = sweep.run(options.wait).await;
     }
     if options.yes && is_sweep && !options.deleting && options.namespace.is_none() && released.errors.is_empty() {
@@ -178,10 +180,27 @@ async fn release(cluster: &Cluster, installation: Installation, options: &Option
     Ok(released)
 }
 
-/// Returns once no host will add the finalizers any more.
-async fn halt(installation: &Installation, rule: Option<&str>) -> Result<()> {
-    let serial = installation.store.update(|ledger| ledger.halt(rule, Timestamp::now())).await?;
-    installation.wait_for_the_host(serial, "stop adding finalizers", |_| true).await.context("nothing was released")
+/// A halt binds only the hosts that run when it is written, so this starts over if another host has taken over since.
+async fn halt_and_sweep(
+    installation: &Installation,
+    sweep: &Sweep<'_>,
+    options: &Options,
+) -> Result<(Vec<Release>, Vec<String>)> {
+    let leader = |ledger: &Ledger| ledger.host.as_ref().map(|host| host.name.clone());
+    let halt = |ledger: &mut Ledger| (ledger.halt(options.rule.as_deref(), Timestamp::now()), leader(ledger));
+    let (started, mut released, mut listed) = (Instant::now(), Vec::new(), BTreeSet::new());
+    for _ in 0..HALTS {
+        let (serial, halted) = installation.store.update(halt).await?;
+        let obeyed = installation.wait_for_the_host(serial, "stop adding finalizers", |_| true).await;
+        obeyed.context(if released.is_empty() { "nothing was released" } else { "not everything was released" })?;
+        let (objects, errors) = sweep.run(options.wait.saturating_sub(started.elapsed())).await;
+        let is_new = |release: &Release| listed.insert((release.object.uid.clone(), release.finalizers.clone()));
+        released.extend(objects.into_iter().filter(is_new));
+        if installation.store.read().await?.is_none_or(|stored| leader(&stored.ledger) == halted) {
+            return Ok((released, errors));
+        }
+    }
+    Ok((released, vec!["new hosts keep starting, and they add the finalizers again; stop them first".to_owned()]))
 }
 
 /// The host may have lost the right to list a kind along with its rule, and then cannot do this itself.
