@@ -82,6 +82,7 @@ async fn main() -> Result<ExitCode> {
         ran = run => ran?,
         never = observer.run(&scene, &outside) => match never {},
     }
+    println!("deleting what is left, after {} s and {} objects", started.elapsed().as_secs(), workload.created());
     workload.delete_everything().await?;
     // It waits for as long as objects keep going.
     let (mut left, mut since) = (usize::MAX, Instant::now());

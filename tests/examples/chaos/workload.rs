@@ -8,13 +8,14 @@ use epilogue_tests::audit::{self, INTENT, RESOURCE, RETAIN};
 use epilogue_tests::{HOLD, SECRET, Scene, TEAM_RULE, finalizers};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::groups::{Group, SECRET_NAME};
 
 /// A worker for each entry. A faster run has several such crews.
 const CREW: [Group; 5] = [Group::Live, Group::Watch, Group::Watch, Group::Shared, Group::Team];
 /// A worker waits for each reply, so it cannot create many more objects a second than this.
-const WORKERS_RATE: f64 = 4.0;
+const WORKERS_RATE: f64 = 2.5;
 /// On average. Most objects then live through a change of leader.
 const LIFETIME: Duration = Duration::from_secs(20);
 
@@ -64,7 +65,7 @@ impl<'a> Workload<'a> {
         };
         let (mut live, mut deleted, mut held) = (Vec::<(String, bool)>::new(), Vec::new(), Vec::<String>::new());
         let mut resource = 0;
-        let mut ticks = tokio::time::interval(pace);
+        let mut ticks = tokio::time::interval_at(Instant::now() + pace.mul_f64(random.f64()), pace);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         for serial in (0..).take_while(|_| goes_on()) {
             ticks.tick().await;
@@ -125,7 +126,7 @@ impl<'a> Workload<'a> {
                 anyhow::Ok(())
             };
             let objects = self.list(&group.objects(self.scene)).await?;
-            futures::stream::iter(objects).map(Ok).try_for_each_concurrent(8, finish).await?;
+            futures::stream::iter(objects).map(Ok).try_for_each_concurrent(16, finish).await?;
         }
         api.call("DELETE", &TEAM_RULE.path(&team), None).await.map(drop)
     }
