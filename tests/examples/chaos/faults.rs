@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use clap::ValueEnum;
 use epilogue_tests::audit::{Mood, Outside};
 use epilogue_tests::{Build, ControlPlane, Fault, Gate, Host, Proxy, Scene, until};
 use futures::future::join_all;
@@ -21,7 +22,7 @@ const OUTAGE: Duration = Duration::from_secs(17);
 const LONG: Duration = NOTICE.saturating_add(Duration::from_secs(8));
 const SHORT: Duration = Duration::from_secs(2);
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, ValueEnum)]
 pub enum Strike {
     KillLeader,
     StopAndContinueLeader,
@@ -37,23 +38,9 @@ pub enum Strike {
     PauseAmidRestlessFile,
 }
 
-pub fn schedule(seed: u64, rounds: usize) -> Vec<Strike> {
-    use Strike::*;
-    let all = [
-        KillLeader,
-        StopAndContinueLeader,
-        StallLeadersNetwork,
-        TerminateLeader,
-        RestartApiServer,
-        LoseReplies,
-        SwapPlugin,
-        BreakBackend,
-        DeadWebhook,
-        QuietWatch,
-        RestartWithTypo,
-        PauseAmidRestlessFile,
-    ];
-    let mut schedule = all.repeat(rounds);
+/// Of the chosen faults, or of all.
+pub fn schedule(seed: u64, rounds: usize, chosen: &[Strike]) -> Vec<Strike> {
+    let mut schedule = if chosen.is_empty() { Strike::value_variants() } else { chosen }.repeat(rounds);
     fastrand::Rng::with_seed(seed).shuffle(&mut schedule);
     schedule
 }

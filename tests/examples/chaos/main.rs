@@ -45,6 +45,10 @@ struct Options {
     #[arg(long, default_value_t = 3)]
     rounds: usize,
 
+    /// Use only this kind of fault; may be repeated
+    #[arg(long)]
+    fault: Vec<faults::Strike>,
+
     /// Run this binary, such as a release build, in place of the debug build
     #[arg(long, value_name = "FILE")]
     host: Option<PathBuf>,
@@ -73,7 +77,7 @@ async fn main() -> Result<ExitCode> {
             sabotage::run(&setup, &workload).await;
             return Ok(());
         }
-        let schedule = faults::schedule(options.seed, options.rounds);
+        let schedule = faults::schedule(options.seed, options.rounds, &options.fault);
         let faulty: Duration = schedule.iter().map(faults::Strike::usual_length).sum();
         let length = faulty.max(Duration::from_secs(options.objects.into()) / options.rate);
         workload.run_during(setup.strike_all(schedule, length - faulty, &workload), objects, length).await
