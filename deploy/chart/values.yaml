@@ -66,7 +66,7 @@ rbac:
   create: true
   # Passes on a grant's "*" for API groups or resources, which in RBAC takes in Secrets.
   allowWildcards: false
-  # Where a rule names its namespaces, allows only list and watch beyond them. docs/install.md has the catch.
+  # Where a rule names its namespaces, allows only list and watch beyond them. docs/permissions.md has the catch.
   narrow: false
   # More rules for the ClusterRole.
   extraRules: []
