@@ -1,4 +1,4 @@
-//! The case format, as it is written. `docs/testing.md` describes it.
+//! The case format, as it is written. `docs/cases.md` describes it.
 
 use std::collections::BTreeMap;
 
