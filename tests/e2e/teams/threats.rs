@@ -1,4 +1,4 @@
-//! A test for each row of the threat model in `docs/teams.md`.
+//! A test for each row of `docs/guarantees.md#what-a-team-cannot-do`.
 
 use epilogue_tests::{Build, Gate, NAMESPACE, Reply, SECRET, finalizers};
 use serde_json::{Value, json};
