@@ -1,4 +1,4 @@
-//! `make demo-preview`: the README's rules take a namespace's bucket and database along, on real servers.
+//! `make demo-preview`: a namespace takes its bucket and its database along, on real servers.
 
 use std::fs;
 
@@ -20,9 +20,9 @@ async fn main() -> Result<()> {
     let secret = json!({"metadata": {"name": "postgres"}, "stringData": {"password": Database::PASSWORD}});
     plane.api().await.call("POST", "/api/v1/namespaces/default/secrets", Some(&secret)).await?;
 
-    heading("Starting Epilogue with the README's two rules");
+    heading("Starting Epilogue with the README's rule, and one for the database");
     let (rules, authority) = (plane.folder().join("rules"), plane.folder().join("authority.pem"));
-    let written = ["bucket", "database"].map(|name| documented_rule("README.md", name)).join("---\n");
+    let written = [&documented_rule("README.md", "bucket"), include_str!("database.yaml")].join("---\n");
     let local = written
         .replace("https://s3.eu-west-1.amazonaws.com", &minio.url)
         .replace("postgres.example.com:5432", &database.address());

@@ -1,4 +1,4 @@
-//! The README's first rule, run by the one file that `cargo install` leaves.
+//! The README's rule, run by the one file that `cargo install` leaves.
 
 use std::fs;
 use std::process::Command;

@@ -15,8 +15,8 @@ fn alone<const N: usize>(arguments: [&OsStr; N]) -> (bool, String, String) {
 }
 
 #[test]
-fn the_readmes_rules_load_and_a_misspelt_plugin_gets_a_hint() {
-    let rules = ["bucket", "database"].map(|name| documented_rule("README.md", name)).join("---\n");
+fn the_preview_rules_load_and_a_misspelt_plugin_gets_a_hint() {
+    let rules = [&documented_rule("README.md", "bucket"), include_str!("../../examples/database.yaml")].join("---\n");
     let check = |rules: &str| {
         let folder = directory(&[("previews.yaml", rules.as_bytes())]);
         alone(["check".as_ref(), folder.path().as_ref(), "--output=json".as_ref()])
