@@ -5,6 +5,7 @@ mod admission;
 mod binary_alone;
 mod chart;
 mod examples;
+mod getting_started;
 mod lifecycle;
 mod monitoring;
 mod oci;
