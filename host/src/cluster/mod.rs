@@ -1,6 +1,5 @@
 //! Everything that talks to the API server.
 
-mod aggregation;
 mod discovery;
 mod error;
 mod events;
@@ -13,7 +12,6 @@ mod patch;
 mod rate_limit;
 mod release;
 mod request;
-mod resources;
 mod watch;
 
 use std::collections::HashMap;

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::Reconciler;
 use super::fair_queue::Birth;
-use super::snapshot::Source;
+use super::source::Source;
 use super::status::StatusReporter;
 use super::trigger::Trigger;
 use crate::audit::Line;

@@ -8,6 +8,7 @@ mod release;
 mod requeue;
 mod retire_after;
 mod snapshot;
+mod source;
 mod status;
 mod steps;
 mod task;
@@ -22,7 +23,8 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::{Instrument, warn};
 
-pub use snapshot::{Snapshot, Source};
+pub use snapshot::Snapshot;
+pub use source::Source;
 pub use trigger::Trigger;
 
 use super::context::ControllerContext;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use futures::StreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResource, APIResourceList};
 
-use super::{ApiError, Cluster, Kind, KindName, Request};
+use super::{Kind, KindName};
+use crate::cluster::{ApiError, Cluster, Request};
 use crate::object::api_group;
 use crate::text;
 
@@ -91,7 +92,7 @@ impl Cluster {
 
     /// Without subresources. Empty if the version is not served.
     pub(super) async fn resources(&self, api_version: &str) -> Result<Vec<APIResource>, ApiError> {
-        let mut resources = match self.send(Request::get(super::discovery::root(api_version))).await {
+        let mut resources = match self.send(Request::get(super::root(api_version))).await {
             Err(ApiError::NotServed(_)) => Vec::new(),
             reply => serde_json::from_slice::<APIResourceList>(&reply?)?.resources,
         };

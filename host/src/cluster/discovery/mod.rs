@@ -1,6 +1,9 @@
 //! Finds where a kind is served. It asks only for that kind's group, so a broken API elsewhere
 //! does no harm.
 
+mod aggregation;
+mod resources;
+
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -29,7 +32,7 @@ impl KindName {
     }
 }
 
-pub(super) fn root(api_version: &str) -> String {
+fn root(api_version: &str) -> String {
     format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
 }
 
@@ -52,7 +55,7 @@ impl Kind {
         Self { name, plural: "secrets".to_owned(), namespaced: true }
     }
 
-    pub(super) fn definition() -> Self {
+    fn definition() -> Self {
         let (api_version, kind) = ("apiextensions.k8s.io/v1".to_owned(), "CustomResourceDefinition".to_owned());
         Self { name: KindName { api_version, kind }, plural: "customresourcedefinitions".to_owned(), namespaced: false }
     }

@@ -1,6 +1,7 @@
 //! Tells the kinds that the API server stores itself from those of an aggregated API.
 
-use super::{ApiError, Cluster, Depth, Kind};
+use super::Kind;
+use crate::cluster::{ApiError, Cluster, Depth};
 use crate::object::Identity;
 
 /// Kubernetes' own groups that have a dot, less the `.k8s.io`. Others with that ending, such as `metrics`, are aggregated.
