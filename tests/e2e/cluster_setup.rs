@@ -27,12 +27,13 @@ pub async fn install_crd(scene: &Scene) {
     install(scene, scene.kind, small_crd(scene.kind, json!({}))).await;
 }
 
-/// Installs a project's own CRD if `../shared/upstream/crds` has it, and else a small one. Tests may share it.
+/// Installs a project's own CRD if `UPSTREAM_CRDS` names a folder of them, and else a small one. Tests may share it.
 pub async fn install_upstream_crd(scene: &Scene, kind: Kind, file: &str) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/upstream/crds").join(file);
-    let crd = match std::fs::read_to_string(path) {
-        Ok(text) => serde_saphyr::from_str(&text).unwrap(),
-        Err(_) => small_crd(kind, json!({"status": {}})),
+    let crd = match std::env::var_os("UPSTREAM_CRDS") {
+        Some(folder) => {
+            serde_saphyr::from_str(&std::fs::read_to_string(Path::new(&folder).join(file)).unwrap()).unwrap()
+        }
+        None => small_crd(kind, json!({"status": {}})),
     };
     install(scene, kind, crd).await;
 }

@@ -87,12 +87,17 @@ impl Cleaner {
 }
 
 fn needless_freshness(rule: &Rule, extent: Extent) -> Option<Problem> {
+    let watched = if !rule.matches.iter().all(|entry| rule.reads_only_metadata(entry)) {
+        Extent::Whole
+    } else if rule.skip_when.is_some() || rule.matches.iter().any(|entry| entry.has_when()) {
+        Extent::Metadata
+    } else {
+        Extent::Outline
+    };
     let why = match rule.freshness {
         Freshness::Live => return None,
         Freshness::Watch if rule.resource.is_some() => "a rule with `resource` always reads the object",
-        Freshness::Watch
-            if extent > Extent::Outline && rule.matches.iter().all(|entry| rule.reads_only_metadata(entry)) =>
-        {
+        Freshness::Watch if extent > watched => {
             "a template reads more of the object than its watch delivers, so the host reads the object anyway"
         }
         Freshness::Watch => return None,

@@ -91,8 +91,12 @@ impl Proof {
         Some(Sending { proof: self.clone(), uid: uid.to_owned(), number, reply: None })
     }
 
+    pub fn current_as_of(&self) -> Option<Instant> {
+        self.state.lock().current_as_of
+    }
+
     pub fn covers(&self, time: Instant) -> bool {
-        self.state.lock().current_as_of >= Some(time)
+        self.current_as_of() >= Some(time)
     }
 
     /// Asks again each time that the proof changes.

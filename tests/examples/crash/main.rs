@@ -104,9 +104,10 @@ async fn sweep(stage: &Stage, flows: &[Flow], options: &Options) -> Result<bool>
     println!("\nflow       writes points passed failed never struck");
     flows.iter().zip(&recordings).for_each(|(flow, points)| row(&name(*flow), Some(*flow), points.len()));
     row("all", None, recordings.iter().map(Vec::len).sum());
-    // A sweep in which many faults never struck proves little.
-    let has_struck_enough = count(None, Verdict::Passed) * 5 >= points.len().max(1) * 4;
-    Ok(count(None, Verdict::Failed) == 0 && has_struck_enough)
+    // A flow in which many faults never struck proves little. A sample has too few points in each to judge them apart.
+    let has_struck_enough = |flow| count(flow, Verdict::Passed) >= (count(flow, Verdict::NeverStruck) * 4).max(1);
+    let has_tested_each_flow = options.sample.is_some() || flows.iter().all(|flow| has_struck_enough(Some(*flow)));
+    Ok(count(None, Verdict::Failed) == 0 && has_struck_enough(None) && has_tested_each_flow)
 }
 
 /// The flow's points, unless it fails with no fault at all.

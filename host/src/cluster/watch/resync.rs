@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use tokio::sync::mpsc;
 
 use super::change::Change;
@@ -67,6 +68,10 @@ impl Merge {
                         touched.insert(object.uid().to_owned());
                     }
                     (Change::Following, _) => self.is_following = true,
+                    // The watch will go on where it was, so the list under way is still needed.
+                    (Change::Trouble(ApiError::Refused { code: StatusCode::TOO_MANY_REQUESTS, .. }), _) => {
+                        self.is_following = false;
+                    }
                     // The watch makes a list of its own.
                     (Change::Listing(_) | Change::Trouble(_), _) => *self = Self::default(),
                     _ => {}
@@ -100,5 +105,14 @@ mod tests {
         assert!(!passes(Message::Listed(object("a"))) && passes(Message::Listed(object("b"))));
         assert!(passes(Message::Watched(Change::Trouble(ApiError::TooLarge(0)))));
         assert!(!passes(Message::Listed(object("c"))) && !passes(Message::Ended(Ok(()))));
+    }
+
+    #[test]
+    fn a_resync_outlives_a_watch_that_is_throttled() {
+        let mut merge = Merge::default();
+        let mut passes = |message| merge.take(message).is_some();
+        let throttled = ApiError::from_reply(StatusCode::TOO_MANY_REQUESTS, b"", "/");
+        assert!(passes(Message::Watched(Change::Following)) && passes(Message::Began));
+        assert!(passes(Message::Watched(Change::Trouble(throttled))) && passes(Message::Ended(Ok(()))));
     }
 }

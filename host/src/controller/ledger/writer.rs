@@ -67,19 +67,19 @@ impl LedgerWriter {
         let (mut due, mut ops, mut complaint) = (Instant::now(), Vec::new(), None);
         loop {
             tokio::select! {
-                           () = sleep_until(due) => {}
-                           // Nothing that a team does is in the ledger.
-            Ok(()) = self.catalogs.wait_for(|catalog| catalog.revision != self.synced).map_ok(drop) => {}
-                           Ok(()) = self.health.changed() => {}
-                           Some(op) = self.ops.recv() => {
-                               ops.push(op);
-                               tokio::time::sleep(GATHER).await;
-                               ops.extend(std::iter::from_fn(|| self.ops.try_recv().ok()));
-                           }
-                           Some(change) = watch.next() => if !self.calls_for_a_write(&change).await {
-                               continue;
-                           },
-                       }
+                () = sleep_until(due) => {}
+                // Nothing that a team does is in the ledger.
+                Ok(()) = self.catalogs.wait_for(|catalog| catalog.revision != self.synced).map_ok(drop) => {}
+                Ok(()) = self.health.changed() => {}
+                Some(op) = self.ops.recv() => {
+                    ops.push(op);
+                    tokio::time::sleep(GATHER).await;
+                    ops.extend(std::iter::from_fn(|| self.ops.try_recv().ok()));
+                }
+                Some(change) = watch.next() => if !self.calls_for_a_write(&change).await {
+                    continue;
+                },
+            }
             let answers = self.sync(&ops).await;
             METRICS.ledger_up.set(answers.is_ok().into());
             self.snapshot

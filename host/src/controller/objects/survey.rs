@@ -11,7 +11,7 @@ use crate::controller::context::ControllerContext;
 use crate::controller::headcount::Totals;
 use crate::controller::rule_set::RuleSet;
 use crate::document::Diagnostic;
-use crate::metrics::METRICS;
+use crate::metrics;
 use crate::rule::{Bounds, Claim, Class, Counts, ObjectInput, Rule, RuleKind, orphan_rules};
 
 /// A watch that is down for less than this does not make every rule's status flap.
@@ -87,7 +87,7 @@ impl Survey {
         Self {
             rule_set,
             is_current,
-            counts: METRICS.counts(),
+            counts: metrics::counts_by_rule(),
             totals: context.headcounts.totals(),
             troubles,
             inherited,

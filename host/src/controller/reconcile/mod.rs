@@ -4,10 +4,10 @@ mod cleanup;
 mod fair_queue;
 mod limits;
 mod rate_limit;
+mod reads;
 mod release;
 mod requeue;
 mod retire_after;
-mod snapshot;
 mod source;
 mod status;
 mod steps;
@@ -23,7 +23,7 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::{Instrument, warn};
 
-pub use snapshot::Snapshot;
+pub use reads::Snapshot;
 pub use source::Source;
 pub use trigger::Trigger;
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tracing::Instrument;
 
@@ -13,26 +12,23 @@ use super::retire_after::Verdict;
 use super::trigger::Trigger;
 use crate::attempt::Attempt;
 use crate::audit::Decision;
-use crate::cluster::{Cluster, Kind};
 use crate::controller::if_present;
 use crate::controller::owners::Inquiry;
 use crate::ledger::Applicant;
 use crate::lifecycle::{self, Gate, Hold, LetGoReason, State, Step};
 use crate::metrics::METRICS;
-use crate::object::{Identity, Object};
+use crate::object::Object;
 use crate::outcome::{Cause, Outcome};
 use crate::rule::WhenOverdue;
-use crate::sandbox::LiveRead;
 
 impl Cleanup {
     /// An error is the reason to show.
     pub async fn reconcile(&mut self, runs_plugin: bool) -> Result<Requeue, String> {
         let snapshot = if runs_plugin { self.snapshot().await } else { None };
-        let mut is_live = snapshot.is_none();
-        METRICS.read(self.loaded.rule.label(), is_live);
-        let object = match snapshot {
-            Some(snapshot) => Some(self.take_note_of(snapshot)),
-            None => self.read().await?,
+        METRICS.read(self.loaded.rule.label(), snapshot.is_none());
+        let (object, mut good_until) = match snapshot {
+            Some((object, good_until)) => (Some(object), Some(good_until)),
+            None => (self.read().await?, None),
         };
         let Some(mut object) = object else { return Ok(Requeue::Gone) };
         self.history.sharing = None;
@@ -51,7 +47,13 @@ impl Cleanup {
                     Some(Requeue::At(Some(Instant::now() + self.loaded.rule.retry.max)))
                 }
                 Step::Attempt | Step::Ask(_) if !runs_plugin => Some(Requeue::NeedsPermit),
-                Step::Attempt => self.attempt(&object, is_live).await?,
+                // The watch's copy can grow too old on the way here, as while the brake writes its count.
+                Step::Attempt if good_until.is_some_and(|time| Instant::now() > time) => {
+                    let Some(fresh) = self.read().await? else { return Ok(Requeue::Gone) };
+                    (object, good_until) = (fresh, None);
+                    None
+                }
+                Step::Attempt => self.attempt(&object, good_until.is_none()).await?,
                 Step::Ask(Gate::RetireAfter) => self.ask_retire_after().await,
                 Step::Ask(Gate::Brake) => self.ask_brake(&object).await?,
                 Step::Ask(Gate::Owners) => self.ask_owners(&object).await?,
@@ -64,7 +66,7 @@ impl Cleanup {
                         return Ok(Requeue::Released);
                     }
                     let Some(fresh) = self.read().await? else { return Ok(Requeue::Gone) };
-                    (object, is_live) = (fresh, true);
+                    (object, good_until) = (fresh, None);
                     None
                 }
                 // The watch is behind the live object, and will bring a new trigger.
@@ -79,37 +81,6 @@ impl Cleanup {
     fn is_paused(&self) -> bool {
         let rule_set = self.reconciler.context.rule_set();
         rule_set.get(&self.loaded.rule.name).is_some_and(|loaded| loaded.rule.controls.paused)
-    }
-
-    /// `None` if the object is gone or has been replaced.
-    async fn read(&mut self) -> Result<Option<Arc<Object>>, String> {
-        let object = read_live(&self.reconciler.context.cluster, &self.source.kind, &self.target).await?;
-        self.last_read = Some(Instant::now());
-        Ok(object.map(|object| self.take_note_of(object)))
-    }
-
-    fn take_note_of(&mut self, object: Object) -> Arc<Object> {
-        self.status.refresh(&object, &self.loaded.rule);
-        if self.loaded.rule.finalizers_on(&object).next().is_some() {
-            self.loaded.rule.resource_id(&object).ok().flatten().into_iter().for_each(|id| self.history.aim_at(id));
-            self.watch_for_bypass(&object);
-        }
-        Arc::new(object)
-    }
-
-    /// A read for a plugin that asks for the whole object. If there is none, the receiver learns why, and the read hangs.
-    fn read_on_demand(&self) -> (LiveRead, oneshot::Receiver<Result<Requeue, String>>) {
-        let (cluster, kind, target) =
-            (self.reconciler.context.cluster.clone(), self.source.kind.clone(), self.target.clone());
-        let (failed, failure) = oneshot::channel();
-        let read = async move {
-            match Box::pin(read_live(&cluster, &kind, &target)).await {
-                Ok(Some(object)) => return Arc::new(object),
-                ended => _ = failed.send(ended.map(|_| Requeue::Gone)),
-            }
-            std::future::pending().await
-        };
-        (read.boxed(), failure)
     }
 
     /// Runs the plugin. `None` if it said done.
@@ -267,10 +238,4 @@ impl Cleanup {
         }
         Requeue::Repeat { due: self.history.due(), deadline }
     }
-}
-
-/// `None` if the object is gone or has been replaced.
-async fn read_live(cluster: &Cluster, kind: &Kind, target: &Identity) -> Result<Option<Object>, String> {
-    let object = cluster.read(kind, target).await.map_err(|error| format!("cannot read the object: {error}"))?;
-    Ok(object.filter(|object| object.uid() == target.uid))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::snapshot::Snapshot;
+use super::reads::Snapshot;
 use crate::catalog::LoadedRule;
 use crate::lifecycle::Step;
 use crate::rule::Mode;

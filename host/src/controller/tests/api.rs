@@ -37,6 +37,8 @@ pub struct Api {
     /// Each change's path and watch event. The resource version is its position, counted from 1.
     changes: watch::Sender<Vec<(String, Value)>>,
     mutes: watch::Sender<()>,
+    cuts: watch::Sender<()>,
+    lag: Arc<Mutex<Duration>>,
     seen: Arc<Mutex<Vec<Seen>>>,
     injector: Arc<Mutex<Option<Injector>>>,
 }
@@ -162,6 +164,16 @@ impl Api {
         self.mutes.send_replace(());
     }
 
+    /// The open watches end.
+    pub fn sever(&self) {
+        self.cuts.send_replace(());
+    }
+
+    /// Watches take this long over each event.
+    pub fn lag(&self, time: Duration) {
+        *self.lag.lock() = time;
+    }
+
     fn watch(&self, collection: String, query: &BTreeMap<String, String>) -> http::Response<axum::body::Body> {
         let start = (self.changes.subscribe(), query["resourceVersion"].parse::<usize>().unwrap());
         let changes = futures::stream::unfold(start, async |(mut changes, next)| {
@@ -171,15 +183,23 @@ impl Api {
         let (mutes, time) = (self.mutes.subscribe(), Duration::from_secs(query["timeoutSeconds"].parse().unwrap()));
         let is_muted = move || mutes.has_changed().unwrap_or_default();
         let is_muted_by_then = is_muted.clone();
+        let (mut cuts, lag) = (self.cuts.subscribe(), self.lag.clone());
         let end = async move {
-            tokio::time::sleep(time).await;
-            if is_muted_by_then() {
+            if tokio::time::timeout(time, cuts.changed()).await.is_err() && is_muted_by_then() {
                 std::future::pending().await
             }
         };
         let lines = changes
             .filter(move |(path, _)| std::future::ready(is_in(path, &collection) && !is_muted()))
-            .map(|(_, event)| Ok::<_, Infallible>(Bytes::from(format!("{event}\n"))))
+            .then(move |(_, event)| {
+                let lag = *lag.lock();
+                async move {
+                    if !lag.is_zero() {
+                        tokio::time::sleep(lag).await;
+                    }
+                    Ok::<_, Infallible>(Bytes::from(format!("{event}\n")))
+                }
+            })
             .take_until(end);
         http::Response::new(axum::body::Body::from_stream(lines))
     }

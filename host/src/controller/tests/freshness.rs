@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::api::Api;
+use super::api::{Api, Fault};
 use super::plugin::{DONE, retry, wait};
 use super::scene::{Scene, names, pass};
 use crate::cluster::{Cluster, Kind, KindName};
@@ -67,25 +67,68 @@ async fn a_retirement_reads_every_object() {
     );
 }
 
-#[tokio::test(start_paused = true)]
-async fn no_attempt_starts_more_than_250_ms_after_a_replacement_that_the_watch_has_not_shown() {
-    let (scene, _host) = Scene::start(json!({"freshness": "Watch", "retry": {"min": "50ms", "max": "50ms"}})).await;
-    scene.plugin.script(|run| (0, if run.object == "victim" { wait(0) } else { DONE }));
-    names(200).iter().for_each(|name| scene.create(name));
-    scene.doom(["victim"]).await;
-    // Each release renews the proof.
+/// Each release renews the proof.
+async fn keep_busy(scene: &Scene) {
     for name in names(200) {
         scene.delete(&name);
         sleep(Duration::from_millis(10)).await;
     }
-    scene.api.mute();
+}
+
+fn replace_the_victim(scene: &Scene) {
     scene.patch("victim", json!({"metadata": {"finalizers": null}}));
     scene.create("victim");
+}
+
+/// How long after its replacement the last attempt for an object starts, if the watch is disturbed just before.
+async fn last_stale_attempt(disturb: impl AsyncFnOnce(&Api)) -> Duration {
+    let (scene, _host) = Scene::start(json!({"freshness": "Watch", "retry": {"min": "50ms", "max": "50ms"}})).await;
+    scene.plugin.script(|run| (0, if run.object == "victim" { wait(0) } else { DONE }));
+    names(200).iter().for_each(|name| scene.create(name));
+    scene.doom(["victim"]).await;
+    keep_busy(&scene).await;
+    disturb(&scene.api).await;
+    replace_the_victim(&scene);
     let replaced = Instant::now();
     pass(10).await;
-    let last = scene.plugin.runs().last().unwrap().started;
-    assert!(last > replaced, "no attempt started from the watch, so this shows nothing");
-    assert!(last - replaced <= Duration::from_millis(250), "{:?}", last - replaced);
+    scene.plugin.runs().last().unwrap().started.saturating_duration_since(replaced)
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_attempt_starts_more_than_250_ms_after_a_replacement_that_the_watch_has_not_shown() {
+    let stalled = last_stale_attempt(async |api| api.mute()).await;
+    let delayed = last_stale_attempt(async |api| api.lag(Duration::from_secs(2))).await;
+    for last in [stalled, delayed] {
+        assert!(!last.is_zero(), "no attempt started from the watch, so this shows nothing");
+        assert!(last <= Duration::from_millis(250), "{last:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_connection_has_no_proof() {
+    let reconnect = async |api: &Api| {
+        api.sever();
+        sleep(Duration::from_millis(5)).await;
+        api.mute();
+    };
+    assert_eq!(last_stale_attempt(reconnect).await, Duration::ZERO);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_that_grows_old_while_the_brake_counts_is_not_used() {
+    let (scene, _host) = Scene::start(json!({"freshness": "Watch", "brake": {"max": 1000, "per": "1h"}})).await;
+    names(200).iter().for_each(|name| scene.create(name));
+    scene.create("victim");
+    pass(1).await;
+    keep_busy(&scene).await;
+    scene.api.inject(|seen| (seen.method == "PUT").then_some(Fault::Delay(Duration::from_secs(2))));
+    scene.delete("victim");
+    sleep(Duration::from_millis(100)).await;
+    assert!(scene.api.seen("GET", "/victim").is_empty(), "it did not start from the watch, so this shows nothing");
+    scene.api.mute();
+    replace_the_victim(&scene);
+    pass(10).await;
+    assert!(scene.plugin.runs().iter().all(|run| run.object != "victim"));
 }
 
 #[tokio::test]

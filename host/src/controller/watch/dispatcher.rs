@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::WatchContext;
 use super::finalizer_queue::{FinalizerQueue, Urgency};
 use super::needs::Needs;
 use super::notices::Notices;
+use super::slot::{Assigner, Slot, Work, continues, give};
 use super::startup::StartupGate;
 use crate::audit::{Decision, Line};
 use crate::catalog::{LoadedRule, Revision};
@@ -18,14 +18,12 @@ use crate::controller::failures::{Failing, Incident};
 use crate::controller::headcount::Headcount;
 use crate::controller::owners::View;
 use crate::controller::proof::Proof;
-use crate::controller::reconcile::{Snapshot, Source, Trigger};
+use crate::controller::reconcile::{Source, Trigger};
 use crate::ledger::FailureCause;
 use crate::lifecycle::{self, Hold, LetGoReason, Notice, Step};
 use crate::metrics::{Counted, Tally};
 use crate::object::{Extent, Object};
 use crate::rule::{Fit, Mode, Rule, Standing};
-
-const PUT_BACK: Step = Step::Hold(Hold::PutBack);
 
 pub struct Dispatcher {
     context: Arc<WatchContext>,
@@ -49,30 +47,6 @@ struct Tracked {
     seen_in_list: u64,
     slots: Vec<Slot>,
     needs: Needs,
-}
-
-/// One rule's work on one object.
-struct Slot {
-    /// The rule, as it was when the object was last seen.
-    loaded: Arc<LoadedRule>,
-    work: Work,
-    _orphan: Option<Counted>,
-    undecided: Option<Failing>,
-}
-
-enum Work {
-    /// Dropping the sender cancels the cleanup. `names` are the rule's finalizers that the object last had.
-    Cleanup {
-        triggers: watch::Sender<Trigger>,
-        names: Vec<String>,
-    },
-    /// The finalizer queue is taking the finalizer off.
-    Removing,
-    /// The finalizer came off while we watched. The object was not missed, and we do not fight over it.
-    Removed {
-        put_back: bool,
-    },
-    Told(Notice),
 }
 
 impl Dispatcher {
@@ -230,7 +204,9 @@ impl Dispatcher {
             let mut earlier = earlier.map(|index| before.swap_remove(index));
             let undecided =
                 self.note_undecided(earlier.as_mut().and_then(|slot| slot.undecided.take()), rule, &step, object);
-            let work = self.assign(earlier, &loaded, &step, object);
+            let Self { context, source, startup_gate, notices, extent, .. } = self;
+            let work = Assigner { context, source, startup_gate, notices, extent: *extent }
+                .assign(earlier, &loaded, &step, object);
             if !matches!(work, Some(Work::Removed { .. })) {
                 add.extend((step == Step::Protect).then(|| rule.finalizer.clone()));
                 remove.extend(step.takes_off(rule, object).map(str::to_owned));
@@ -248,89 +224,6 @@ impl Dispatcher {
         );
         if !slots.is_empty() || !needs.is_empty() {
             self.objects.insert(object.uid().to_owned(), Tracked { seen_in_list: self.lists, slots, needs });
-        }
-    }
-
-    fn assign(
-        &mut self,
-        earlier: Option<Slot>,
-        loaded: &Arc<LoadedRule>,
-        step: &Step,
-        object: &Object,
-    ) -> Option<Work> {
-        let rule = &loaded.rule;
-        let is_removal =
-            step.is_owed() || *step == Step::DropFormer || (*step == Step::Unprotect && rule.mode == Mode::Release);
-        let same_mode = earlier.as_ref().is_some_and(|slot| slot.loaded.rule.mode == rule.mode);
-        let retry_mark = object.annotation(&rule.retry_annotation()).map(str::to_owned);
-        let is_put_back = is_removal
-            && same_mode
-            && !object.is_deleting()
-            && earlier.as_ref().is_some_and(|slot| match &slot.work {
-                Work::Removed { .. } => true,
-                // Until a person asks for another cleanup.
-                Work::Cleanup { triggers, .. } => {
-                    triggers.borrow().step == PUT_BACK && triggers.borrow().retry_mark == retry_mark
-                }
-                Work::Removing | Work::Told(_) => false,
-            });
-        let earlier = earlier.map(|slot| slot.work);
-        if is_put_back && matches!(earlier, Some(Work::Removed { put_back: false })) {
-            self.notices.tell(
-                "FinalizerPutBack",
-                "someone put the finalizer back; it stays until the object is deleted",
-                rule,
-                object,
-            );
-        }
-        let names_are_gone = match rule.mode {
-            Mode::Release | Mode::Retire => rule.finalizers_on(object).next().is_none(),
-            Mode::Active | Mode::Paused => !rule.former_finalizers.iter().any(|name| object.has_finalizer(name)),
-        };
-        match (earlier, step) {
-            (earlier, _) if step.is_owed() => {
-                let trigger = Trigger {
-                    loaded: Some(loaded.clone()),
-                    step: if is_put_back { PUT_BACK } else { step.clone() },
-                    retry_mark,
-                    resource_id: rule.resource_id(object).ok().flatten(),
-                    snapshot: rule.trusts_the_watch().then(|| Snapshot::of(object, self.extent)).flatten(),
-                };
-                let names: Vec<_> = rule.finalizers_on(object).map(str::to_owned).collect();
-                let triggers = match earlier {
-                    // If one name came off and another is left, the task released under a rule that knew only the first.
-                    Some(Work::Cleanup { triggers, names: before })
-                        if before.iter().all(|name| names.contains(name)) =>
-                    {
-                        give(&triggers, trigger);
-                        triggers
-                    }
-                    earlier => {
-                        let first_reconcile = self.startup_gate.token(&self.context.startup);
-                        self.context.reconciler.spawn(
-                            self.source.clone(),
-                            object,
-                            loaded.clone(),
-                            trigger,
-                            matches!(earlier, Some(Work::Removed { .. })),
-                            first_reconcile,
-                        )
-                    }
-                };
-                Some(Work::Cleanup { triggers, names })
-            }
-            _ if is_put_back => Some(Work::Removed { put_back: true }),
-            _ if is_removal => Some(Work::Removing),
-            (
-                Some(Work::Cleanup { .. } | Work::Removing | Work::Removed { .. }),
-                Step::Nothing | Step::Report(Notice::Missed),
-            ) if object.is_deleting() || (same_mode && names_are_gone) => Some(Work::Removed { put_back: false }),
-            (Some(Work::Told(told)), Step::Report(notice)) if told == *notice => Some(Work::Told(told)),
-            (_, Step::Report(notice)) => {
-                self.notices.report(notice, loaded, object);
-                Some(Work::Told(notice.clone()))
-            }
-            _ => None,
         }
     }
 
@@ -362,14 +255,4 @@ pub fn selects_alike(before: &[Arc<LoadedRule>], after: &[Arc<LoadedRule>]) -> b
     // An orphan rule goes only when it has no objects, or when a rule comes that needs a list anyway.
     after.iter().all(|new| is_among(&new.rule, before))
         && before.iter().all(|old| old.rule.standing == Standing::Orphaned || is_among(&old.rule, after))
-}
-
-/// Whether work that began under `earlier` goes on under `rule`.
-fn continues(rule: &Rule, earlier: &Rule) -> bool {
-    rule.name == earlier.name && rule.finalizers().any(|name| name == earlier.finalizer)
-}
-
-/// Wakes a cleanup only if its trigger is new, so that no event cuts a back-off short.
-fn give(triggers: &watch::Sender<Trigger>, trigger: Trigger) {
-    triggers.send_if_modified(|current| std::mem::replace(current, trigger) != *current);
 }

@@ -5,6 +5,7 @@ mod finalizer_queue;
 mod kind;
 mod needs;
 mod notices;
+mod slot;
 mod startup;
 mod teams;
 

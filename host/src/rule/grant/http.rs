@@ -1,5 +1,7 @@
 //! One entry of `allow.http`.
 
+use std::sync::Arc;
+
 use http::Method;
 use http::header::AUTHORIZATION;
 
@@ -18,6 +20,8 @@ const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OP
 #[derive(Debug)]
 pub struct HttpGrant {
     url: Template,
+    /// For a URL without a template, which then need not be parsed for each attempt.
+    fixed_scope: Option<Arc<UrlScope>>,
     pub methods: Vec<Method>,
     pub read_only: bool,
     pub headers: Headers,
@@ -55,6 +59,7 @@ impl HttpGrant {
             taken.push(AUTHORIZATION);
         }
         Ok(Self {
+            fixed_scope: url.literal().and_then(|url| UrlScope::parse(url).ok()).map(Arc::new),
             url,
             methods: each("/methods", &grant.methods, |name| method(name))?,
             read_only: grant.read_only,
@@ -66,13 +71,16 @@ impl HttpGrant {
         })
     }
 
-    pub(super) fn scope(&self, scope: &Scope<'_>) -> Result<UrlScope, Problem> {
-        self.url.expand_text(scope).and_then(|url| UrlScope::parse(&url)).map_err(Problem::at("/url"))
+    pub(super) fn scope(&self, scope: &Scope<'_>) -> Result<Arc<UrlScope>, Problem> {
+        if let Some(fixed) = &self.fixed_scope {
+            return Ok(fixed.clone());
+        }
+        self.url.expand_text(scope).and_then(|url| UrlScope::parse(&url)).map(Arc::new).map_err(Problem::at("/url"))
     }
 
     pub fn credentials(&self) -> impl Iterator<Item = &Credential> {
         // Without `..`, so that a new field has to be considered here.
-        let Self { headers, query, basic_auth, auth, tls, url: _, methods: _, read_only: _ } = self;
+        let Self { headers, query, basic_auth, auth, tls, url: _, fixed_scope: _, methods: _, read_only: _ } = self;
         let named = headers.iter().map(|(_, value)| value).chain(query.iter().map(|(_, value)| value));
         named.chain(basic_auth.iter().flatten()).chain(auth.iter().flat_map(Auth::credentials)).chain(tls.credentials())
     }

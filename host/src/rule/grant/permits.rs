@@ -11,7 +11,7 @@ use crate::text;
 
 /// A rule's `allow`, for one target.
 pub struct Permits {
-    http: Vec<(UrlScope, Arc<HttpGrant>)>,
+    http: Vec<(Arc<UrlScope>, Arc<HttpGrant>)>,
     kubernetes: Vec<(Vec<String>, Arc<KubernetesGrant>)>,
     sql: Vec<SqlPermit>,
     tcp: Vec<(SocketAddress, Arc<TcpGrant>)>,

@@ -1,9 +1,10 @@
 //! The Prometheus metrics. Labels are the names of administrators' rules and classes, kinds and fixed words, never
 //! anything from an object or a team.
 
-use std::collections::{BTreeSet, HashMap};
+mod census;
+
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,9 +15,11 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
+pub use census::{Counted, Tally, counts_by_rule};
+
 use crate::ledger::FailureCause;
-use crate::lifecycle::State;
-use crate::rule::{Controls, Counts, Rule};
+use crate::rule::Controls;
+use census::{CENSUS, CensusEntry};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms = Family<Labels<1>, Histogram, fn() -> Histogram>;
@@ -54,25 +57,7 @@ pub struct Metrics {
     pub leader: Gauge,
     registry: Registry,
     rules: Mutex<BTreeSet<String>>,
-    census: Mutex<HashMap<u64, CensusEntry>>,
 }
-
-struct CensusEntry {
-    label: String,
-    /// Only for a team's rule, where it differs from the label.
-    rule: Option<Box<str>>,
-    tally: Tally,
-}
-
-/// What one object counts as.
-#[derive(Clone)]
-pub enum Tally {
-    Held { state: String, deleted_at: Option<Timestamp> },
-    Orphan,
-}
-
-/// Counts an object for as long as it lives.
-pub struct Counted(u64);
 
 /// A watch's health, exported for as long as it lives.
 pub struct WatchHealth(Labels<2>);
@@ -138,7 +123,6 @@ impl Metrics {
             leader: add(to, "leader", "Whether this host is the one that acts", Gauge::default()),
             registry,
             rules: Mutex::default(),
-            census: Mutex::default(),
         }
     }
 
@@ -235,21 +219,6 @@ impl Metrics {
         self.requests.get_or_create(&[("method", method.to_string()), ("code", code.to_owned())]).inc();
     }
 
-    /// By rule, its held objects and its orphans.
-    pub fn counts(&self) -> HashMap<String, Counts> {
-        let stuck = [State::Stalled, State::Braked, State::Overdue, State::Orphaned].map(|state| state.to_string());
-        let mut all: HashMap<String, Counts> = HashMap::new();
-        for CensusEntry { label, rule, tally } in self.census.lock().values() {
-            *all.entry(rule.as_deref().unwrap_or(label).to_owned()).or_default() += match tally {
-                Tally::Held { state, .. } => {
-                    Counts { held: 1, stuck: stuck.contains(state).into(), ..Counts::default() }
-                }
-                Tally::Orphan => Counts { orphans: 1, ..Counts::default() },
-            };
-        }
-        all
-    }
-
     /// In the OpenMetrics text format.
     pub fn encode(&self) -> String {
         let rules = self.rules.lock();
@@ -259,7 +228,7 @@ impl Metrics {
             drop((self.oldest.get_or_create(&rule(name)), self.orphans.get_or_create(&rule(name))));
         }
         let now = Timestamp::now();
-        for CensusEntry { label: name, tally, .. } in self.census.lock().values() {
+        for CensusEntry { label: name, tally, .. } in CENSUS.lock().values() {
             let Tally::Held { state, deleted_at } = tally else {
                 self.orphans.get_or_create(&rule(name)).inc();
                 continue;
@@ -285,37 +254,6 @@ impl Metrics {
         if rules.contains(name) {
             record();
         }
-    }
-}
-
-impl Tally {
-    /// The state of an object whose first attempt is queued or running.
-    pub const CLEANING: &str = "cleaning";
-}
-
-impl Counted {
-    pub fn new(rule: &Rule, tally: Tally) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let id = NEXT.fetch_add(1, Ordering::Relaxed);
-        METRICS.census.lock().insert(
-            id,
-            CensusEntry {
-                label: rule.label().to_owned(),
-                rule: rule.is_of_a_team().then(|| rule.name.as_str().into()),
-                tally,
-            },
-        );
-        Self(id)
-    }
-
-    pub fn set(&self, tally: Tally) {
-        METRICS.census.lock().entry(self.0).and_modify(|known| known.tally = tally);
-    }
-}
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        METRICS.census.lock().remove(&self.0);
     }
 }
 
