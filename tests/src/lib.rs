@@ -8,6 +8,7 @@ mod command;
 mod control_plane;
 mod host;
 pub mod narration;
+mod objects;
 mod process;
 mod proxy;
 mod rule_objects;

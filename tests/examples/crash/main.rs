@@ -60,7 +60,7 @@ async fn main() -> Result<ExitCode> {
     let stage = Stage::start().await?;
     // A flow that cannot go on panics, and that is reported with its run.
     std::panic::set_hook(Box::new(|panic| {
-        if panic.location().is_none_or(|place| !place.file().ends_with("scene.rs")) {
+        if panic.location().is_none_or(|place| !place.file().ends_with("src/objects.rs")) {
             eprintln!("{panic}");
         }
     }));
