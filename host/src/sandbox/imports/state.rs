@@ -10,7 +10,7 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use super::calls::{AttemptContext, CallError, Capabilities, ErrorKind};
 use super::guest_log::{Channel, GuestLog};
 use super::started::Started;
-use super::wasi_http::Outgoing;
+use super::wasi_http::{CloseOnDrop, Outgoing};
 use crate::rule::Size;
 use crate::sandbox::bindings::epilogue::plugin::log;
 use crate::sandbox::limits::{self, MemoryBudget};
@@ -20,6 +20,8 @@ pub const HTTP_REPLY: &str = "an HTTP reply";
 pub type Reply<T> = Result<Result<T, CallError>>;
 
 pub struct State {
+    /// First, so that it is dropped before the requests are.
+    _close_outgoing: CloseOnDrop,
     /// Absent in `describe` and `check`.
     pub context: Option<AttemptContext>,
     pub log: GuestLog,
@@ -55,6 +57,7 @@ impl State {
         http.set_field_size_limit(limits::HEADER_BYTES);
         let outgoing = Outgoing::new(capabilities, log.clone());
         Self {
+            _close_outgoing: outgoing.close_on_drop(),
             context,
             log,
             notices: Vec::new(),

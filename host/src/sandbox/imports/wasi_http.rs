@@ -49,6 +49,15 @@ pub struct Outgoing {
     last_error: Arc<Mutex<Option<String>>>,
 }
 
+/// An instance's requests are aborted one by one. Without this, a queued request could take an aborted one's turn.
+pub(super) struct CloseOnDrop(Arc<Semaphore>);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
 impl Outgoing {
     pub fn new(capabilities: Option<Arc<dyn Capabilities>>, log: GuestLog) -> Self {
         Self {
@@ -71,8 +80,12 @@ impl Outgoing {
 
     /// Requests share one limit, whichever import they come through.
     pub(super) async fn in_turn<T>(&self, exchange: impl Future<Output = T>) -> T {
-        let _permit = self.permits.acquire().await;
+        let Ok(_permit) = self.permits.acquire().await else { return std::future::pending().await };
         exchange.await
+    }
+
+    pub(super) fn close_on_drop(&self) -> CloseOnDrop {
+        CloseOnDrop(self.permits.clone())
     }
 
     async fn send(
