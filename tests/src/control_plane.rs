@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::net::TcpListener;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -238,7 +240,12 @@ pub fn find(program: &str) -> Result<PathBuf> {
     found.with_context(|| format!("{program} is in neither KUBEBUILDER_ASSETS nor PATH. A real control plane is needed; `make test` installs one"))
 }
 
+/// They are below the range that the system assigns from, so nothing takes one while its server is being prepared.
 pub fn free_ports<const N: usize>() -> [u16; N] {
-    let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    listeners.each_ref().map(|listener| listener.local_addr().unwrap().port())
+    const PORTS: Range<u16> = 10_000..32_000;
+    static NEXT: LazyLock<AtomicUsize> = LazyLock::new(|| fastrand::usize(..PORTS.len()).into());
+    let candidates =
+        std::iter::repeat_with(|| PORTS.start + (NEXT.fetch_add(1, Ordering::Relaxed) % PORTS.len()) as u16);
+    let mut free = candidates.take(PORTS.len()).filter(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok());
+    [(); N].map(|()| free.next().expect("no port is free"))
 }

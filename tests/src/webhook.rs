@@ -16,10 +16,10 @@ pub const DEAD_WEBHOOK: &str = "dead.example.com";
 impl Scene {
     /// Returns once every update of a ConfigMap in the namespace fails.
     pub async fn install_dead_webhook(&self, namespace: &str) {
-        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let [closed] = crate::free_ports();
         let webhook = json!({
             "name": DEAD_WEBHOOK,
-            "clientConfig": {"url": format!("https://{closed}/")},
+            "clientConfig": {"url": format!("https://127.0.0.1:{closed}/")},
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
             "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["configmaps"]}],
             "admissionReviewVersions": ["v1"],

@@ -27,7 +27,7 @@ impl Registry {
     /// With a name, it serves TLS under that name.
     pub async fn new(name: Option<&str>) -> Self {
         let folder = TempDir::new().unwrap();
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let [port] = epilogue_tests::free_ports();
         let file = |name: &str, content: &str| {
             fs::write(folder.path().join(name), content).unwrap();
             folder.path().join(name)

@@ -29,8 +29,9 @@ pub fn installed(path: &str) -> String {
 impl Launch {
     pub fn new() -> Self {
         let (folder, [port]) = (Scratch::new(), free_ports());
-        let variables =
-            vec![format!("PATH={}:/usr/bin:/bin", installed("conda/bin")), format!("HOME={}", folder.path.display())];
+        let (programs, own) = (installed("conda/bin"), folder.path.display());
+        // MariaDB and MySQL remove every server's temporary tables from TMPDIR when they start.
+        let variables = vec![format!("PATH={programs}:/usr/bin:/bin"), format!("HOME={own}"), format!("TMPDIR={own}")];
         Self { server: None, folder, port, variables, is_unprivileged: false }
     }
 
