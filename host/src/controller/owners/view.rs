@@ -62,3 +62,30 @@ impl Drop for Ownership {
         self.view.state.lock().index.0.remove(&self.entry);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use serde_json::json;
+
+    use super::*;
+    use crate::cluster::{Change, Patched};
+    use crate::rule::for_test;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_proven_watch_speaks_only_for_the_rules_that_it_has_listed_for() {
+        let rule =
+            |id| for_test(&format!("{{plugin: p, match: [{{apiVersion: v1, kind: Pod}}], resource: {{id: {id}}}}}"));
+        let (view, start, object) = (View::default(), Instant::now(), Object::new(json!({"metadata": {"uid": "u"}})));
+        let is_proven = |id| view.proven(&rule(id), start).now_or_never().is_some();
+        view.set_whole_for(&[LoadedRule::new(rule("a"), Err(String::new()))]);
+        view.proof.follow(&Change::Listed);
+        assert!(!is_proven("a"));
+
+        view.proof.begin_patch("u").unwrap().succeed(Patched::of(&object));
+        view.proof.follow(&Change::Gone(object));
+        assert!(is_proven("a") && !is_proven("b"));
+        view.set_whole_for(&[]);
+        assert!(!is_proven("a"));
+    }
+}

@@ -18,22 +18,31 @@ use crate::ledger::Applicant;
 use crate::lifecycle::{self, Gate, Hold, LetGoReason, State, Step};
 use crate::metrics::METRICS;
 use crate::object::Object;
-use crate::outcome::{Cause, Outcome};
+use crate::outcome::{Cause, Outcome, Saved};
 use crate::rule::WhenOverdue;
+
+enum Ending {
+    Ran(Outcome, Saved),
+    /// By a trigger, or because the plugin asked for an object that cannot be read.
+    Stopped(Result<Requeue, String>),
+}
 
 impl Cleanup {
     /// An error is the reason to show.
     pub async fn reconcile(&mut self, runs_plugin: bool) -> Result<Requeue, String> {
         let snapshot = if runs_plugin { self.snapshot().await } else { None };
         METRICS.read(self.loaded.rule.label(), snapshot.is_none());
-        let (object, mut good_until) = match snapshot {
-            Some((object, good_until)) => (Some(object), Some(good_until)),
-            None => (self.read().await?, None),
-        };
-        let Some(mut object) = object else { return Ok(Requeue::Gone) };
+        let mut copy = snapshot.map(|(object, good_until)| (object, Some(good_until)));
         self.history.sharing = None;
         let (mut refused, limits) = (None, self.reconciler.limits.of(&self.loaded.rule));
         loop {
+            let (object, good_until) = match &copy {
+                Some(copy) => copy.clone(),
+                None => match self.read().await? {
+                    Some(object) => copy.insert((object, None)).clone(),
+                    None => return Ok(Requeue::Gone),
+                },
+            };
             let step = lifecycle::next(&object, &self.loaded.rule, Some(&self.history), Instant::now());
             let is_pausable = matches!(
                 step,
@@ -49,8 +58,7 @@ impl Cleanup {
                 Step::Attempt | Step::Ask(_) if !runs_plugin => Some(Requeue::NeedsPermit),
                 // The watch's copy can grow too old on the way here, as while the brake writes its count.
                 Step::Attempt if good_until.is_some_and(|time| Instant::now() > time) => {
-                    let Some(fresh) = self.read().await? else { return Ok(Requeue::Gone) };
-                    (object, good_until) = (fresh, None);
+                    copy = None;
                     None
                 }
                 Step::Attempt => self.attempt(&object, good_until.is_none()).await?,
@@ -65,8 +73,7 @@ impl Cleanup {
                     if self.release(&object, skipped, &mut refused).await? {
                         return Ok(Requeue::Released);
                     }
-                    let Some(fresh) = self.read().await? else { return Ok(Requeue::Gone) };
-                    (object, good_until) = (fresh, None);
+                    copy = None;
                     None
                 }
                 // The watch is behind the live object, and will bring a new trigger.
@@ -111,19 +118,19 @@ impl Cleanup {
         let (started, mut plugin_ran) = (Instant::now(), false);
         let ended = tokio::select! {
             biased;
-            () = triggers.wait_for(cancels).map(drop) => Err(Ok(Requeue::Again)),
-            Ok(stopped) = if_present(failure) => Err(stopped),
-            ended = attempt.run_noting(self.reconciler.effects.clone(), reserved, &mut plugin_ran).instrument(span) => Ok(ended),
+            () = triggers.wait_for(cancels).map(drop) => Ending::Stopped(Ok(Requeue::Again)),
+            Ok(stopped) = if_present(failure) => Ending::Stopped(stopped),
+            (outcome, saved) = attempt.run_noting(self.reconciler.effects.clone(), reserved, &mut plugin_ran).instrument(span) => Ending::Ran(outcome, saved),
         };
-        METRICS.attempt(
-            loaded.rule.label(),
-            ended.as_ref().map_or("cancelled", |(outcome, _)| outcome.label()),
-            started.elapsed(),
-        );
+        let count = |label| METRICS.attempt(loaded.rule.label(), label, started.elapsed());
         let (outcome, saved) = match ended {
-            Ok(ended) => ended,
-            Err(stopped) => return stopped.map(Some),
+            Ending::Ran(outcome, saved) => (outcome, saved),
+            Ending::Stopped(requeue) => {
+                count("cancelled");
+                return requeue.map(Some);
+            }
         };
+        count(outcome.label());
         if plugin_ran {
             self.history.note_try(started);
             self.retry_requested = false;
