@@ -129,5 +129,5 @@ async fn a_standby_that_was_running_obeys_a_release() {
     scene.delete("old").await;
     scene.gone("old").await;
     scene.has_finalizers("a", &[]).await;
-    scene.epilogue("status").await.says(0, &["halted"]);
+    scene.epilogue("status").await.says(0, &["http-call halted", "can go without cleanup"]);
 }

@@ -30,6 +30,7 @@ mod matching;
 mod metrics;
 mod modes;
 mod ordering;
+mod outage;
 mod owners;
 mod pause;
 mod plugins;

@@ -175,7 +175,7 @@ pub async fn execute(options: Options) -> Result<ExitCode> {
         problems,
         failures: ledger.host.iter().flat_map(|host| host.failures.clone()).collect(),
         scans: ledger.host.iter().flat_map(|host| host.scans.clone()).collect(),
-        notes: problems::notes(ledger),
+        notes: problems::notes(&installation),
         held,
         orphans,
         needs_a_person,

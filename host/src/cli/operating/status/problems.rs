@@ -8,6 +8,9 @@ use crate::ledger::{HEARTBEAT, Ledger, Scan, Trouble};
 use crate::rule::{Rule, Standing};
 use crate::text;
 
+const HALTED: &str =
+    "a halted rule adds no finalizer, so its objects can go without cleanup; restart the hosts to end that";
+
 pub fn health_of(rule: &Rule, ledger: &Ledger, lacks_finalizers: bool) -> &'static str {
     match rule.standing {
         _ if rule.controls.paused => "paused",
@@ -72,12 +75,14 @@ pub async fn all(installation: &Installation) -> Vec<String> {
 }
 
 /// What needs nobody now, and is worth knowing.
-pub fn notes(ledger: &Ledger) -> Vec<String> {
+pub fn notes(installation: &Installation) -> Vec<String> {
     let note = |(rule, count): (&String, &u64)| {
         let objects = text::count(usize::try_from(*count).unwrap_or(usize::MAX), "object");
         format!("rule {rule}: this host has seen {objects} deleted without the finalizer; its log names them as missed")
     };
-    ledger.host.iter().flat_map(|host| &host.missed).map(note).collect()
+    let missed = installation.ledger.host.iter().flat_map(|host| &host.missed).map(note);
+    let halted = installation.loaded_rules().any(|rule| rule.controls.halted).then_some(HALTED);
+    missed.chain(halted.map(str::to_owned)).collect()
 }
 
 /// A host that cannot write the ledger looks dead, so a late heartbeat is reason to look for its Event.
