@@ -100,6 +100,27 @@ async fn a_rename_swaps_live_objects_in_one_patch_and_cleans_the_deleting_one_un
 }
 
 #[tokio::test]
+async fn a_skip_annotation_outlasts_the_rename_of_its_rule() {
+    for (finalizer, name) in [(json!({"formerNames": [OURS]}), "epilogue.dev/new"), (json!({"name": OURS}), OURS)] {
+        let scene = Scene::new().await;
+        scene.write_rule("main", json!({}));
+        let host = scene.start().await;
+        scene.protected("kept", json!({"metadata": {"annotations": {"skip.epilogue.dev/main": "in use"}}})).await;
+        let both = json!({"skip.epilogue.dev/main": "in use", "skip.epilogue.dev/new": "no"});
+        scene.protected("withdrawn", json!({"metadata": {"annotations": both}})).await;
+
+        scene.write("main.yaml", scene.rule("new", json!({"finalizer": finalizer})));
+        host.logs_times(2, "listed").await;
+        for object in ["kept", "withdrawn"] {
+            scene.has_finalizers(object, &[name]).await;
+            scene.delete(object).await;
+            scene.gone(object).await;
+        }
+        assert_eq!(scene.backend.lines(), ["DELETE /new/withdrawn"]);
+    }
+}
+
+#[tokio::test]
 async fn a_former_name_that_is_put_back_is_not_fought_over() {
     let scene = Scene::new().await;
     scene.write_rule("main", json!({"finalizer": {"formerNames": [HOLD]}}));

@@ -87,13 +87,7 @@ impl Cleaner {
 }
 
 fn needless_freshness(rule: &Rule, extent: Extent) -> Option<Problem> {
-    let watched = if !rule.matches.iter().all(|entry| rule.reads_only_metadata(entry)) {
-        Extent::Whole
-    } else if rule.skip_when.is_some() || rule.matches.iter().any(|entry| entry.has_when()) {
-        Extent::Metadata
-    } else {
-        Extent::Outline
-    };
+    let watched = rule.matches.iter().map(|entry| rule.extent_to_watch(entry)).max().unwrap_or_default();
     let why = match rule.freshness {
         Freshness::Live => return None,
         Freshness::Watch if rule.resource.is_some() => "a rule with `resource` always reads the object",

@@ -1,5 +1,6 @@
 //! Builds each catalog from parsed documents, plugin files and from the catalog before it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -280,8 +281,8 @@ fn by_name(rules: &BTreeMap<String, Arc<LoadedRule>>) -> order::Rules<'_> {
 fn link(rules: &BTreeMap<String, Arc<LoadedRule>>) -> BTreeMap<String, Arc<LoadedRule>> {
     let by_name = by_name(rules);
     let link = |loaded: &Arc<LoadedRule>| match order::link(&loaded.rule, &by_name) {
-        after if after == loaded.rule.after => loaded.clone(),
-        after => loaded.with_rule(Rule { after, ..loaded.rule.clone() }),
+        Cow::Borrowed(_) => loaded.clone(),
+        Cow::Owned(rule) => loaded.with_rule(rule),
     };
     rules.iter().map(|(name, loaded)| (name.clone(), link(loaded))).collect()
 }

@@ -42,12 +42,9 @@ impl Query {
         }
     }
 
-    pub fn extent(&self) -> Extent {
-        match self.depth {
-            _ if self.is_lean => Extent::Outline,
-            Depth::Metadata => Extent::Metadata,
-            Depth::Full => Extent::Whole,
-        }
+    pub fn to_extent(namespace: Option<&str>, extent: Extent) -> Self {
+        let depth = if extent == Extent::Whole { Depth::Full } else { Depth::Metadata };
+        Self { is_lean: extent == Extent::Outline, ..Self::new(namespace, depth) }
     }
 
     /// RBAC can allow this for the one name.

@@ -219,8 +219,7 @@ impl Ledger {
         };
         let unlinked = self.rules.iter().map(restore).collect::<Result<Vec<_>, String>>()?;
         let by_name = unlinked.iter().map(|rule| (rule.name.as_str(), rule)).collect();
-        let linked: Vec<_> =
-            unlinked.iter().map(|rule| Rule { after: order::link(rule, &by_name), ..rule.clone() }).collect();
+        let linked: Vec<_> = unlinked.iter().map(|rule| order::link(rule, &by_name).into_owned()).collect();
         let is_halted =
             |rule: &Rule| rule.is_adding() && self.rules.get(&rule.name).is_some_and(|record| !record.adding);
         Ok(self.rules_in_force(&linked.iter().collect::<Vec<_>>(), instance, is_halted))

@@ -79,7 +79,9 @@ fn stay(object: &Object, rule: &Rule, is_selected: bool, held: bool) -> Step {
         _ if !rule.is_adding() => Step::Nothing,
         (false, _) if is_selected || has_former => Step::Protect,
         (true, true) => Step::DropFormer,
-        (true, false) if !rule.allows_skip && skip_reason(object, rule).is_some() => Step::Report(Notice::SkipIgnored),
+        (true, false) if !rule.allows_skip => {
+            skip_request(object, rule).map_or(Step::Nothing, |(key, _)| Step::Report(Notice::SkipIgnored(key)))
+        }
         _ => Step::Nothing,
     }
 }
@@ -94,7 +96,7 @@ fn leave(object: &Object, rule: &Rule, history: Option<&History>, now: Instant) 
     if rule.mode == Mode::Release {
         return if cause == Cause::Deleted { Step::LetGo(LetGoReason::Mode) } else { Step::Unprotect };
     }
-    if let Some(why) = skip_reason(object, rule).filter(|_| rule.allows_skip) {
+    if let Some((_, why)) = skip_request(object, rule).filter(|_| rule.allows_skip) {
         return Step::LetGo(LetGoReason::Skip(why.trim().to_owned()));
     }
     if rule.standing == Standing::Orphaned {
@@ -157,18 +159,17 @@ fn predecessor(object: &Object, rule: &Rule) -> Option<Hold> {
     })
 }
 
-/// Someone who writes `skip: "false"` does not mean to let the object go.
-fn skip_reason<'a>(object: &'a Object, rule: &Rule) -> Option<&'a str> {
-    let is_a_reason = |why: &&str| !["", "false", "no", "off", "0"].contains(&why.trim().to_ascii_lowercase().as_str());
-    object.annotation(&rule.skip_annotation()).filter(is_a_reason)
+/// The annotation's key, and its reason. Someone who writes `skip: "false"` does not mean to let the object go.
+fn skip_request<'a>(object: &'a Object, rule: &Rule) -> Option<(String, &'a str)> {
+    let is_a_reason = |why: &str| !["", "false", "no", "off", "0"].contains(&why.trim().to_ascii_lowercase().as_str());
+    rule.skip_annotations_on(object).next().filter(|(_, why)| is_a_reason(why))
 }
 
 /// For an object that is held. If it has a skip annotation, `reason` first says why that has no effect.
 pub fn with_ignored_skip(reason: String, object: &Object, rule: &Rule) -> String {
-    let annotation = rule.skip_annotation();
-    match object.annotation(&annotation) {
+    match rule.skip_annotations_on(object).next() {
         None => reason,
-        Some(_) if rule.allows_skip => format!("{annotation} is ignored until it gives a reason; {reason}"),
-        Some(_) => format!("{}; {reason}", Notice::SkipIgnored.message(rule)),
+        Some((key, _)) if rule.allows_skip => format!("{key} is ignored until it gives a reason; {reason}"),
+        Some((key, _)) => format!("{}; {reason}", Notice::SkipIgnored(key).message(rule)),
     }
 }

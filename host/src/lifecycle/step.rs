@@ -44,8 +44,8 @@ pub enum Notice {
     NotOurs,
     /// No rule would finish this finalizer.
     Orphaned,
-    /// A live object has a skip annotation, and the rule allows none.
-    SkipIgnored,
+    /// A live object has this skip annotation, and the rule allows none.
+    SkipIgnored(String),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -103,9 +103,9 @@ impl Step {
 }
 
 impl Notice {
-    pub fn message(&self, rule @ Rule { finalizer, .. }: &Rule) -> String {
+    pub fn message(&self, Rule { finalizer, .. }: &Rule) -> String {
         match self {
-            Self::SkipIgnored => format!("{} is ignored, since the rule has allowSkip: false", rule.skip_annotation()),
+            Self::SkipIgnored(key) => format!("{key} is ignored, since the rule has allowSkip: false"),
             Self::Missed => format!(
                 "missed: deletion began without {finalizer}, so there is no cleanup, unless one finished before this host started"
             ),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use crate::cluster::{ApiError, Cluster, Depth, Kind, KindName, Query};
+use crate::cluster::{ApiError, Cluster, Kind, KindName, Query};
 use crate::lifecycle::{Forecast, Owner};
 use crate::object::Object;
 use crate::rule::Rule;
@@ -37,14 +37,13 @@ impl Place {
             },
             found => found?,
         };
-        let entries = || rule.matches.iter().filter(|entry| entry.is_for_kind(&self.kind.api_version, &self.kind.kind));
-        let depth = if entries().all(|entry| rule.reads_only_metadata(entry)) { Depth::Metadata } else { Depth::Full };
-        let is_lean = depth == Depth::Metadata && !entries().any(|entry| entry.has_when());
+        let entries = rule.matches.iter().filter(|entry| entry.is_for_kind(&self.kind.api_version, &self.kind.kind));
+        let extent = entries.map(|entry| rule.extent_to_watch(entry)).max().unwrap_or_default();
         let each = |object| {
             see(object);
             ControlFlow::<()>::Continue(())
         };
-        cluster.list(&kind, &Query { is_lean, ..Query::new(self.namespace.as_deref(), depth) }, each).await?;
+        cluster.list(&kind, &Query::to_extent(self.namespace.as_deref(), extent), each).await?;
         Ok(Some(kind))
     }
 }

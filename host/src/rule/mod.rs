@@ -65,6 +65,8 @@ pub struct Rule {
     pub on_unmatch: OnUnmatch,
     pub finalizer: String,
     pub former_finalizers: Vec<String>,
+    /// What the rule was called before, as far as its finalizers tell. [`order::link`] fills it in.
+    pub former_names: Vec<String>,
     /// False if the finalizer is someone else's, and we only finish it.
     pub adds_finalizer: bool,
     pub after: Vec<Predecessor>,
@@ -218,6 +220,15 @@ impl Rule {
             && self.grants.target_secrets().iter().all(grant::SecretName::reads_only_metadata)
     }
 
+    /// How much of each object a watch has to deliver for this entry.
+    pub fn extent_to_watch(&self, entry: &Match) -> Extent {
+        match self.reads_only_metadata(entry) {
+            false => Extent::Whole,
+            true if self.skip_when.is_some() || entry.has_when() => Extent::Metadata,
+            true => Extent::Outline,
+        }
+    }
+
     /// Whether some object could be within both rules' bounds.
     pub fn may_overlap(&self, other: &Self) -> bool {
         self.matches.iter().any(|ours| other.matches.iter().any(|theirs| ours.may_overlap(theirs)))
@@ -233,6 +244,7 @@ impl Rule {
             && self.source["resource"]["id"] == other.source["resource"]["id"]
             && (&self.source["skipWhen"], self.allows_skip) == (&other.source["skipWhen"], other.allows_skip)
             && self.finalizers().eq(other.finalizers())
+            && self.former_names == other.former_names
             && (self.adds_finalizer, self.is_adding()) == (other.adds_finalizer, other.is_adding())
             && (self.mode, self.on_unmatch, self.standing) == (other.mode, other.on_unmatch, other.standing)
             && depths(self) == depths(other)
@@ -243,8 +255,11 @@ impl Rule {
         self.instance.status_annotation(&self.name)
     }
 
-    pub fn skip_annotation(&self) -> String {
-        self.instance.skip_annotation(&self.name)
+    /// The key and value of each annotation that asks to skip this rule, under its name or a former one.
+    pub fn skip_annotations_on<'a>(&self, object: &'a Object) -> impl Iterator<Item = (String, &'a str)> {
+        let keys =
+            std::iter::once(&self.name).chain(&self.former_names).map(|name| self.instance.skip_annotation(name));
+        keys.filter_map(|key| object.annotation(&key).map(|value| (key, value)))
     }
 
     pub fn retry_annotation(&self) -> String {

@@ -1,5 +1,6 @@
 //! What rules say about each other: who owns a finalizer, and who goes first.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::{Mode, Rule};
@@ -17,8 +18,24 @@ pub struct Predecessor {
     pub is_retiring: bool,
 }
 
-/// The rule's `after` among these rules. An entry whose rule has gone keeps the names that it had.
-pub fn link(rule: &Rule, rules: &Rules<'_>) -> Vec<Predecessor> {
+/// The rule with what only the others can tell.
+pub fn link<'a>(rule: &'a Rule, rules: &Rules<'_>) -> Cow<'a, Rule> {
+    let (after, former_names) = (predecessors(rule, rules), former_names(rule, rules));
+    if after == rule.after && former_names == rule.former_names {
+        return Cow::Borrowed(rule);
+    }
+    Cow::Owned(Rule { after, former_names, ..rule.clone() })
+}
+
+/// A default finalizer spells a rule's name. If that rule still exists and may hold the same object, the name is its own.
+fn former_names(rule: &Rule, rules: &Rules<'_>) -> Vec<String> {
+    let is_taken = |name: &str| name == rule.name || rules.get(name).is_some_and(|other| other.may_overlap(rule));
+    let names = rule.finalizers().filter_map(|finalizer| rule.instance.own_finalizer(finalizer));
+    names.filter(|name| !is_taken(name)).map(str::to_owned).collect()
+}
+
+/// An entry whose rule has gone keeps the names that it had.
+fn predecessors(rule: &Rule, rules: &Rules<'_>) -> Vec<Predecessor> {
     let link = |after: &Predecessor| {
         let mut linked = Predecessor { is_retiring: false, ..after.clone() };
         for other in meant_by(after, rule, rules) {
@@ -156,6 +173,22 @@ mod tests {
         let rules: Vec<_> = specs.iter().zip('a'..).map(rule).collect();
         let by_name = rules.iter().map(|rule| (rule.name.as_str(), rule)).collect();
         conflict(&rules[0], &by_name, None).map(|problem| problem.to_string()).unwrap_or_default()
+    }
+
+    #[test]
+    fn a_former_name_is_one_that_no_rule_for_the_same_objects_has() {
+        let rule = |name: &str, kind: &str, finalizer: &str| Rule {
+            name: name.to_owned(),
+            ..for_test(&format!("{{plugin: p, match: [{{apiVersion: v1, kind: {kind}}}], finalizer: {finalizer}}}"))
+        };
+        let former = "[epilogue.dev/gone, epilogue.dev/beside, epilogue.dev/apart, x.io/custom, blue.epilogue.dev/b]";
+        let rules = [
+            rule("new", "Pod", &format!("{{name: epilogue.dev/new, formerNames: {former}}}")),
+            rule("beside", "Pod", "{name: x.io/beside}"),
+            rule("apart", "Secret", "{name: epilogue.dev/apart}"),
+        ];
+        let by_name = rules.iter().map(|rule| (rule.name.as_str(), rule)).collect();
+        assert_eq!(link(&rules[0], &by_name).former_names, ["gone", "apart"]);
     }
 
     #[test]

@@ -51,6 +51,7 @@ pub fn rule(document: RuleDocument, source: &Value, origin: &Origin, site: &Site
         on_unmatch: spec.on_unmatch,
         mode: spec.mode,
         former_finalizers: former_finalizers(spec.finalizer.former_names, &finalizer)?,
+        former_names: Vec::new(),
         finalizer,
         adds_finalizer,
         after: spec.after.into_iter().enumerate().map(predecessor).collect::<Result<_, _>>()?,

@@ -57,7 +57,7 @@ impl Scene {
         let by_name = written.iter().map(|rule| (rule.name.as_str(), rule)).collect();
         let mut catalog = Catalog { revision: Revision::next(), ..Catalog::default() };
         for rule in &written {
-            let rule = Rule { after: order::link(rule, &by_name), ..rule.clone() };
+            let rule = order::link(rule, &by_name).into_owned();
             let cleaner = Cleaner::new(&rule, self.plugin.load()).await.unwrap();
             catalog.rules.insert(rule.name.clone(), LoadedRule::new(rule, Ok(cleaner)));
         }

@@ -12,7 +12,7 @@ use super::WatchContext;
 use super::dispatcher::{Dispatcher, selects_alike};
 use super::teams::Teams;
 use crate::catalog::{LoadedRule, Revision};
-use crate::cluster::{ApiError, Change, Depth, Kind, KindName, Query, Watch};
+use crate::cluster::{ApiError, Change, Kind, KindName, Query, Watch};
 use crate::controller::if_present;
 use crate::controller::rule_set::RuleSet;
 use crate::document::Problem;
@@ -110,16 +110,11 @@ impl KindWatcher {
         }
         // No copy of the objects is kept, so judging them anew takes a list.
         if !selects_alike {
-            let only_metadata = (self.rules.iter())
-                .all(|loaded| self.entries(&loaded.rule).all(|(_, entry)| loaded.rule.reads_only_metadata(entry)));
+            let rules = self.rules.iter().map(|loaded| &loaded.rule);
+            let needed = rules.flat_map(|rule| self.entries(rule).map(|(_, entry)| rule.extent_to_watch(entry)));
             // Whatever a team writes later, the watch stays as it is.
-            let has_when = serves_teams
-                || self.rules.iter().any(|loaded| {
-                    loaded.rule.skip_when.is_some() || self.entries(&loaded.rule).any(|(_, entry)| entry.has_when())
-                });
-            let depth = if only_metadata { Depth::Metadata } else { Depth::Full };
-            let query = Query { is_lean: only_metadata && !has_when, ..Query::new(self.namespace.as_deref(), depth) };
-            self.extent = query.extent();
+            self.extent = needed.chain(serves_teams.then_some(Extent::Metadata)).max().unwrap_or_default();
+            let query = Query::to_extent(self.namespace.as_deref(), self.extent);
             self.watch = Some(Watch::start(
                 self.context.controller.cluster.clone(),
                 self.name.clone(),

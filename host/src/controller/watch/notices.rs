@@ -36,7 +36,7 @@ impl Notices {
                 "CleanupMissed"
             }
             Notice::NotOurs => "NotMatched",
-            Notice::SkipIgnored => "SkipIgnored",
+            Notice::SkipIgnored(_) => "SkipIgnored",
             _ if !self.complaints.admits(Instant::now()) => return,
             Notice::Undecided(_) => "MatchFailed",
             Notice::Orphaned => "Orphaned",
