@@ -27,5 +27,5 @@ pub use process::Server;
 pub use proxy::{Fault, Proxy};
 pub use rule_objects::{CLASS, RULE, TEAM_RULE};
 pub use scene::{HOLD, OURS, Scene, finalizers, labelled, overlay};
-pub use wait::{Gate, until};
+pub use wait::{Gate, until, until_compiled};
 pub use webhook::DEAD_WEBHOOK;

@@ -17,6 +17,8 @@ pub struct LoadReport {
     pub of_teams: Vec<Diagnostic>,
     /// The rules that run on in their last good version.
     pub kept: BTreeSet<String>,
+    /// The rules whose last edit waits for a plugin.
+    pub deferred: BTreeSet<String>,
     pub removed: Vec<String>,
     /// The plugins that are still being obtained.
     pub awaited: Vec<String>,
@@ -48,7 +50,10 @@ pub async fn bind(
             return unchanged.clone();
         }
         (Ok(plugin), _) => Cleaner::new(&rule, plugin).await,
-        (Err(Unavailable::Awaited), _) => return while_awaited(rule, previous),
+        (Err(Unavailable::Awaited), _) => {
+            report.deferred.extend(unchanged.is_none().then(|| rule.name.clone()));
+            return while_awaited(rule, previous);
+        }
         (Err(Unavailable::Missing(why) | Unavailable::Broken(why)), _) => Err(vec![Problem::new("/spec/plugin", why)]),
     };
     let cleaner = cleaner.map_err(|problems| {

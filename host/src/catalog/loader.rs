@@ -145,6 +145,7 @@ impl Loader {
             rules,
             reserved: Arc::new(reserved),
             faults: report.faults.clone(),
+            deferred: report.deferred.clone(),
             in_doubt,
             files: self.files.clone(),
             classes,

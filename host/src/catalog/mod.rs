@@ -16,7 +16,7 @@ mod reload;
 mod slot;
 mod teams;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -57,6 +57,8 @@ pub struct Catalog {
     pub rules: BTreeMap<String, Arc<LoadedRule>>,
     pub reserved: Arc<Reserved>,
     pub faults: Vec<Diagnostic>,
+    /// The rules whose last edit waits for a plugin.
+    pub deferred: BTreeSet<String>,
     pub in_doubt: InDoubt,
     /// The file in which each rule was last seen, which a rename changes though the rule does not.
     pub files: BTreeMap<String, String>,

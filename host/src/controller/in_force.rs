@@ -43,7 +43,8 @@ pub fn rules<'a>(catalog: &'a Catalog, ledger: &Ledger, info: &HostInfo, oversiz
     }
     let written: Vec<_> = sources.values().flatten().map(|loaded| &loaded.rule).chain(&fallbacks).collect();
     let is_halted = |rule: &Rule| ledger.controls(&rule.name, info.baseline).halted;
-    let with_source = |rule: Rule| {
+    let with_source = |mut rule: Rule| {
+        rule.controls.withdrawn = catalog.object_of(&rule.name).is_some_and(|object| object.is_leaving);
         let source = sources.get(&rule.name).filter(|_| rule.standing != Standing::Orphaned).cloned();
         InForce { rule, source: source.unwrap_or_else(|| Err("it is gone".to_owned())) }
     };

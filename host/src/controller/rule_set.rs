@@ -71,7 +71,6 @@ impl RuleSet {
             // Waiting for the claim would hold up the other rules of the kind too, whose patches are the same ones.
             rule.controls.unrecorded =
                 snapshot.is_in_order == Some(false) && rule.claims().any(|claim| !recorded.contains(&claim));
-            rule.controls.withdrawn = catalog.object_of(&rule.name).is_some_and(|object| object.is_leaving);
             match source {
                 Ok(loaded) => self.with_plugin(rule, loaded),
                 Err(fault) => self.without_plugin(rule, fault),

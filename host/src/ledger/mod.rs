@@ -79,6 +79,9 @@ pub struct RuleRecord {
     pub spec: Map<String, Value>,
     pub standing: Standing,
     pub adding: bool,
+    /// Its cluster object is being deleted, which tells it from a rule that is halted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
     /// It waits for its plugin after a restart, and had worked before that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub worked_before: bool,
@@ -197,7 +200,8 @@ impl Ledger {
             }
             // A renamed rule is braked or paused at once, not only when the rename has been stored.
             let braked = self.controls(self.former_name(rule, written).unwrap_or(&rule.name), 0).braked;
-            let controls = Controls { paused: pauses.since(&rule.name).is_some(), ..self.controls(&rule.name, 0) };
+            let (paused, withdrawn) = (pauses.since(&rule.name).is_some(), rule.controls.withdrawn);
+            let controls = Controls { paused, withdrawn, ..self.controls(&rule.name, 0) };
             Rule {
                 controls: Controls { halted: is_halted(rule), braked: braked || controls.braked, ..controls },
                 ..(*rule).clone()
@@ -215,7 +219,8 @@ impl Ledger {
             let rule = Rule::from_spec(name, &record.spec.clone().into(), &site).map_err(|problem| {
                 format!("cannot read rule {name} in the ledger ({problem}); use the host's release of epilogue")
             })?;
-            Ok(Rule { standing: record.standing, ..rule })
+            let controls = Controls { withdrawn: record.withdrawn, ..rule.controls };
+            Ok(Rule { standing: record.standing, controls, ..rule })
         };
         let unlinked = self.rules.iter().map(restore).collect::<Result<Vec<_>, String>>()?;
         let by_name = unlinked.iter().map(|rule| (rule.name.as_str(), rule)).collect();
@@ -284,6 +289,7 @@ impl RuleRecord {
             standing: rule.standing,
             adding: rule.is_adding(),
             worked_before: false,
+            withdrawn: rule.controls.withdrawn,
             paused: rule.controls.paused,
             file: Some(rule.origin.file.clone()).filter(|file| !file.is_empty()),
             admits: String::new(),

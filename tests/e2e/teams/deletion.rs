@@ -1,6 +1,6 @@
 //! Rules, classes, namespaces and CRDs, deleted in any order.
 
-use epilogue_tests::{ControlPlane, Gate, NAMESPACE, Reply, SECRET, Scene, finalizers, labelled};
+use epilogue_tests::{ControlPlane, Fault, Gate, NAMESPACE, Reply, SECRET, Scene, finalizers, labelled};
 use serde_json::json;
 
 use super::{CLASS, CRDS, RULE, TEAM_RULE, Teams, condition, config_maps, path};
@@ -86,6 +86,56 @@ async fn a_deleted_rule_finishes_its_cleanups_and_leaves_orphans_that_a_new_one_
     teams.gone(&live).await;
     assert_eq!(teams.backend.lines().pop().unwrap(), format!("DELETE /{}/web/live", teams.a));
     teams.status_says("", 0, &[]).await;
+}
+
+#[tokio::test]
+async fn a_rule_that_cannot_lose_the_hosts_finalizer_says_so() {
+    let (teams, _host) = Teams::at_work().await;
+    let web = path(TEAM_RULE, &teams.a, "web");
+    teams.proxy.inject(move |request| {
+        (request.method == "PATCH" && request.path.contains("/namespacerules/web?")).then_some(Fault::Refuse(500))
+    });
+    teams.delete(&web).await;
+    teams.says(&web, "Deleting", "cannot remove the host's finalizer").await;
+    teams.status_says("", 1, &[&format!("NamespaceRule/{}/web: cannot remove the host's finalizer", teams.a)]).await;
+    teams.proxy.heal();
+    teams.gone(&web).await;
+    teams.status_says("", 0, &[]).await;
+}
+
+#[tokio::test]
+async fn a_deleted_rule_is_no_longer_offered_to_the_admission_policy() {
+    let (teams, _host) = Teams::at_work().await;
+    let plain = teams.apply(RULE, "", &teams.a, teams.plain_spec("plain", json!({}))).await;
+    teams.backend.always(Reply::status(503));
+    let pending = teams.target(&teams.a, "pending").await;
+    teams.has(&pending, &format!("{0}.epilogue.dev/{0}", teams.a)).await;
+    teams.ledger("that it adds", |ledger| ledger["rules"][&teams.a]["adding"] == true).await;
+    teams.delete(&pending).await;
+    teams.delete(&plain).await;
+    teams.ledger("that it adds no more", |ledger| ledger["rules"][&teams.a]["adding"] == false).await;
+    teams.status_says("", 0, &[&format!("{} Active http-call ok", teams.a)]).await;
+}
+
+#[tokio::test]
+async fn a_rule_that_releases_waits_for_orphans_that_the_host_has_not_seen_yet() {
+    let (teams, host) = Teams::at_work().await;
+    let secrets = json!({"apiVersion": "v1", "kind": "Secret"});
+    teams.ready(&teams.class(json!({"kinds": [{"apiVersion": "v1", "kind": "ConfigMap"}, secrets]})).await).await;
+    teams.rule(&teams.a, "web", json!({"match": [secrets]})).await;
+    let secret = path(SECRET, &teams.a, "s");
+    teams.create_other(SECRET, "s", json!({})).await;
+    teams.has(&secret, &teams.finalizer("web")).await;
+    drop(host);
+    let web = teams.rule(&teams.a, "web", json!({"mode": "Release"})).await;
+    teams.delete(&web).await;
+
+    teams.proxy.inject(|request| request.path.starts_with("/api/v1/secrets?").then_some(Fault::Refuse(403)));
+    let _host = teams.start().await;
+    teams.says(&web, "Deleting", "so it waits until its finalizer is off").await;
+    teams.proxy.heal();
+    teams.gone(&web).await;
+    assert_eq!(finalizers(&teams.api.get(&secret).await.unwrap()), [""; 0]);
 }
 
 #[tokio::test]

@@ -1,6 +1,8 @@
 //! The CRDs, the status, and cluster objects as a source of rules.
 
-use epilogue_tests::{CONFIG_MAP, Fault, Host, Ran, Reply, finalizers, labelled, repository_file, until};
+use epilogue_tests::{
+    CONFIG_MAP, Fault, Host, Ran, Reply, finalizers, labelled, repository_file, until, until_compiled,
+};
 use serde_json::{Value, json};
 
 use super::{CLASS, RULE, TEAM_RULE, Teams, condition, config_maps, merged, path};
@@ -214,6 +216,52 @@ async fn a_teams_last_good_version_outlasts_a_restart_and_obeys_a_new_mode() {
 }
 
 #[tokio::test]
+async fn an_edit_that_only_the_plugin_refuses_changes_nothing_but_the_mode() {
+    let (teams, _host) = Teams::at_work().await;
+    let web = teams.rule(&teams.a, "web", json!({"mode": "Paused"})).await;
+    teams.says(&web, "Paused", "").await;
+    let held = teams.doomed(&teams.a, "a").await;
+    let refused = json!({"config": {"method": 7}, "skipWhen": "true"});
+    teams.rule(&teams.a, "web", refused.clone()).await;
+    teams.says(&web, "Invalid", "the last good version stays in use").await;
+    teams.gone(&held).await;
+    assert_eq!(teams.backend.lines(), [format!("DELETE /{}/web/a", teams.a)]);
+
+    teams.rule(&teams.a, "web", merged(refused, json!({"mode": "Retire", "retire": {"confirm": "web"}}))).await;
+    teams.until(&web, "is paused", |rule| rule["status"]["inForce"]["spec"]["mode"] == "Paused").await;
+    teams.held(&teams.doomed(&teams.a, "b").await, "paused", "mode Paused").await;
+}
+
+#[tokio::test]
+async fn an_edit_is_not_ready_while_its_plugin_is_on_the_way() {
+    let (teams, _host) = Teams::at_work().await;
+    let plain = teams.apply(RULE, "", &teams.a, teams.plain_spec("one", json!({}))).await;
+    teams.ready(&plain).await;
+    // A registry that accepts the connection, and never answers.
+    let registry = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let slow = json!({"plugin": format!("oci://{}/slow@sha256:{}", registry.local_addr().unwrap(), "0".repeat(64))});
+    let class = format!("{}-slow", teams.a);
+    let web = teams.rule(&teams.a, "web", json!({"class": class})).await;
+    teams.apply(CLASS, "", &class, teams.class_spec(slow.clone())).await;
+    teams.apply(RULE, "", &teams.a, teams.plain_spec("two", slow)).await;
+    for rule in [&plain, &web] {
+        teams.says(rule, "Loading", "its plugin is being fetched").await;
+    }
+}
+
+#[tokio::test]
+async fn an_edit_that_no_host_has_read_makes_no_orphans() {
+    let (teams, host) = Teams::at_work().await;
+    let secrets = json!({"apiVersion": "v1", "kind": "Secret"});
+    teams.ready(&teams.class(json!({"kinds": [{"apiVersion": "v1", "kind": "ConfigMap"}, secrets]})).await).await;
+    teams.protected(&teams.a, "a").await;
+    drop(host);
+    let misspelt = config_maps(json!({"kind": "ConfigMapp"}));
+    teams.rule(&teams.a, "web", json!({"match": [misspelt, secrets]})).await;
+    teams.epilogue("release --all --orphans --yes").await.says(0, &["nothing to release"]);
+}
+
+#[tokio::test]
 async fn a_class_in_a_file_that_breaks_goes_on_protecting_after_a_restart() {
     let teams = Teams::new().await;
     let write =
@@ -268,8 +316,10 @@ async fn a_last_good_version_outlasts_a_restart_in_which_the_plugin_comes_late()
     // Over 1 MiB, so that it is loaded in the background.
     let padding = [&[0, 0x82, 0x80, 0x80, 0x01, 1, b'p'][..], &vec![0; 2 << 20]].concat();
     teams.write("large.wasm", [epilogue_tests::Build::guest("http-call"), padding].concat());
-    teams.class(json!({"plugin": "large"})).await;
-    let host = teams.start().await;
+    let class = teams.class(json!({"plugin": "large"})).await;
+    let host = Host::spawn(teams.host_command().args(["--cluster-rules", "--instance", &teams.a]));
+    let is_ready = |class: &Value| condition(class, "Ready")["status"] == "True";
+    until_compiled("the class is ready", async || teams.api.get(&class).await.filter(is_ready)).await;
     teams.ready(&teams.rule(&teams.a, "web", json!({})).await).await;
     let web = teams.rule(&teams.a, "web", json!({"config": {"method": 7}})).await;
     teams.says(&web, "Invalid", "the last good version stays in use").await;

@@ -31,6 +31,7 @@ impl Written {
 }
 
 /// The version that ran before, under this host or an earlier one.
+#[derive(Clone)]
 struct Earlier {
     written: NamespaceRule,
     standing: Standing,
@@ -76,7 +77,7 @@ pub async fn load(
             .filter(|member| has_same_classes && member.faults.is_empty() && generation(member) == generation(&next));
         match unchanged.zip(earlier.as_ref()) {
             Some((member, earlier)) if load.take_place(earlier.written.class()).is_ok() => {
-                next.loaded.clone_from(&member.loaded)
+                (next.loaded, next.is_deferred) = (member.loaded.clone(), member.is_deferred)
             }
             _ => load.member(&mut next, written, earlier).await,
         }
@@ -106,16 +107,20 @@ impl<'a> Load<'a> {
             placed = Some(&class.class.name);
             Ok((self.join(&read, class).map_err(|problem| vec![problem])?, class))
         });
-        let loaded = match joined {
+        let mut loaded = match joined {
             Ok((rule, class)) => {
-                let previous = self.carry_over(earlier, None).await;
+                let previous = self.carry_over(earlier.clone(), None).await;
                 Some(bind(rule, previous.as_ref(), class.plugin.clone(), &mut report).await)
             }
             Err(problems) => {
                 report.faults = faults(problems, &written.origin);
-                self.carry_over(earlier, member.object.as_ref().map(|object| object.mode)).await
+                None
             }
         };
+        if !report.faults.is_empty() {
+            let last_good = self.carry_over(earlier, member.object.as_ref().map(|object| object.mode)).await;
+            loaded = last_good.filter(|last_good| loaded.is_none() || last_good.rule.standing.has_worked()).or(loaded);
+        }
         // A last good version under another class needs a place there.
         let has_a_place = |loaded: &Arc<LoadedRule>| {
             loaded
@@ -128,7 +133,7 @@ impl<'a> Load<'a> {
         if let Some(new) = member.loaded.as_mut().and_then(Arc::get_mut) {
             (new.cpu_share, new.reply_share) = (self.shares.cpu.clone(), self.shares.replies.clone());
         }
-        member.faults = report.faults;
+        (member.faults, member.is_deferred) = (report.faults, !report.deferred.is_empty());
     }
 
     fn admit(&mut self, name: &str, earlier: Option<&Earlier>) -> Result<&'a LoadedClass, String> {

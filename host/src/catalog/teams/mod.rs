@@ -41,6 +41,8 @@ pub struct Member {
     /// With faults, this is its last good version or one that only holds.
     pub loaded: Option<Arc<LoadedRule>>,
     pub faults: Vec<Diagnostic>,
+    /// Its last edit waits for a plugin, so `loaded` is the version before.
+    pub is_deferred: bool,
 }
 
 /// For a command, puts the teams' rules among the others.
@@ -82,7 +84,7 @@ pub(super) async fn add_to(
     }
     for (namespace, written) in teams {
         let team = load(&namespace, written.into_values().collect(), &catalog.classes, None, Shares::default()).await;
-        for (name, Member { object, loaded, faults }) in team.members {
+        for (name, Member { object, loaded, faults, .. }) in team.members {
             if object.is_some() { &mut report.of_teams } else { &mut report.faults }.extend(faults);
             if let Some(loaded) = loaded {
                 let notices = loaded.cleaner.iter().flat_map(|cleaner| &cleaner.notices).filter(|_| object.is_none());

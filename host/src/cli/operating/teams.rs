@@ -38,14 +38,22 @@ impl Installation {
         }
     }
 
-    /// A version that no host has read yet counts, since the next host will run it.
+    /// A version that no host has read yet counts, since the next host will run it. That host may refuse it instead, so
+    /// the kinds of the last good version count too.
     fn rule_in_force(&self, object: &RuleObject, with_conditions: bool) -> Option<Rule> {
         let unread =
             object.input.document().ok().filter(|_| object.status.observed_generation != object.input.generation);
         let unread = unread.and_then(|document| Some((NamespaceRule::read(document).ok()?, Standing::Working)));
-        let mut versions =
+        let versions =
             unread.into_iter().chain(object.in_force().map(|(written, in_force)| (written, in_force.standing)));
-        versions.find_map(|(written, standing)| Some(Rule { standing, ..self.join(object, written, with_conditions)? }))
+        let joined = |(written, standing)| Some(Rule { standing, ..self.join(object, written, with_conditions)? });
+        versions.filter_map(joined).reduce(|mut unread, mut last_good| {
+            last_good
+                .matches
+                .retain(|old| !unread.matches.iter().any(|new| new.is_for_kind(&old.api_version, &old.kind)));
+            unread.matches.append(&mut last_good.matches);
+            unread
+        })
     }
 
     fn join(&self, object: &RuleObject, mut written: NamespaceRule, with_conditions: bool) -> Option<Rule> {

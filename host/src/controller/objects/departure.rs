@@ -15,6 +15,8 @@ pub enum Departure {
         holders: Vec<Rule>,
         /// It does not load, so the host may have no right to the kinds.
         is_guess: bool,
+        /// They hold its orphans, which count only if it waits for every object.
+        stand_ins: Vec<Rule>,
         namespace: Option<String>,
         mode: Mode,
         counts: Counts,
@@ -35,14 +37,15 @@ impl Departure {
             Subject::Rule(None) if namespace.is_some() => (facts.survey.stand_ins(facts.input)?, true),
             Subject::Rule(None) | Subject::Displaced => return Some(Self::Known(None)),
         };
-        Some(Self::OfRule { holders, is_guess, namespace, mode: facts.input.mode, counts: facts.counts })
+        let stand_ins = if facts.rule().is_some() { facts.survey.stand_ins(facts.input)? } else { Vec::new() };
+        Some(Self::OfRule { holders, is_guess, stand_ins, namespace, mode: facts.input.mode, counts: facts.counts })
     }
 
     pub async fn awaits(&self, cluster: &Cluster, adds: &InFlight) -> Option<String> {
-        let (holders, is_guess, namespace, mode, counts) = match self {
+        let (holders, is_guess, stand_ins, namespace, mode, counts) = match self {
             Self::Known(why) => return why.clone(),
-            Self::OfRule { holders, is_guess, namespace, mode, counts } => {
-                (holders, *is_guess, namespace, *mode, counts)
+            Self::OfRule { holders, is_guess, stand_ins, namespace, mode, counts } => {
+                (holders, *is_guess, stand_ins, namespace, *mode, counts)
             }
         };
         if counts.held > 0 {
@@ -66,9 +69,11 @@ impl Departure {
         }
         // The counts may be behind, so only live lists let it go.
         adds.landed().await;
+        let stand_ins = stand_ins.iter().filter(|_| why_all.is_some()).map(|rule| (rule, true));
+        let rules = holders.iter().map(|rule| (rule, is_guess)).chain(stand_ins);
         let entries: Vec<_> =
-            holders.iter().flat_map(|rule| rule.matches.iter().map(move |entry| (rule, entry))).collect();
-        for (rule, entry) in entries {
+            rules.flat_map(|(rule, is_guess)| rule.matches.iter().map(move |entry| (rule, is_guess, entry))).collect();
+        for (rule, is_guess, entry) in entries {
             let depth = if rule.adds_finalizer || entry.reads_only_metadata() { Depth::Metadata } else { Depth::Full };
             let counts = |object: &Object| rule.holds(object) && (why_all.is_some() || object.is_deleting());
             let bounds =

@@ -44,6 +44,8 @@ struct Progress {
     counts_not_before: Instant,
     /// Why it cannot go yet, and when to look again.
     awaits: Option<(String, Instant)>,
+    /// How often in a row our finalizer would not come off. `awaits` then says why.
+    failed_departures: u32,
     error: Option<(u32, String)>,
 }
 
@@ -92,13 +94,7 @@ impl Keeper {
         for object in self.objects.all() {
             let identity = &object.input.identity;
             let mut progress = before.remove(&identity.uid).unwrap_or_else(|| Progress::new(now));
-            errors.extend(
-                progress
-                    .error
-                    .iter()
-                    .filter(|(tries, _)| *tries > TRIES)
-                    .map(|(_, error)| format!("{}: {error}", object.input.source())),
-            );
+            errors.extend(progress.trouble(&object).map(|error| format!("{}: {error}", object.input.source())));
             let queue = identity.namespace.clone().unwrap_or_else(|| object.input.source());
             if !self.busy.contains(&queue) && now >= progress.not_before {
                 match survey
@@ -141,8 +137,14 @@ impl Keeper {
         for (object, job, result) in done {
             let Some(progress) = self.progress.get_mut(&object.input.identity.uid) else { continue };
             match result {
-                Ok(Some(why)) if matches!(job, Job::Depart(_)) => progress.awaits = Some((why, now + RETRY)),
+                Ok(Some(why)) if matches!(job, Job::Depart(_)) => {
+                    (progress.awaits, progress.failed_departures) = (Some((why, now + RETRY)), 0)
+                }
                 Ok(Some(_)) => {}
+                Err(error) if matches!(job, Job::Depart(_)) && !error.is_gone() && !error.is_conflict() => {
+                    progress.awaits = Some((format!("cannot remove the host's finalizer: {error}"), now + RETRY));
+                    progress.failed_departures += 1;
+                }
                 Err(error) if !error.is_gone() && !error.is_conflict() => {
                     // A team can make its own rule unwritable, as by its size. That is no fault of the host's.
                     let counts = error.is_forbidden() || !object.input.kind.is_namespaced();
@@ -163,7 +165,21 @@ impl Keeper {
 impl Progress {
     fn new(now: Instant) -> Self {
         // A host that has just started has not counted everything yet.
-        Self { written: None, not_before: now, counts_not_before: now + COUNT_GAP, awaits: None, error: None }
+        Self {
+            written: None,
+            not_before: now,
+            counts_not_before: now + COUNT_GAP,
+            awaits: None,
+            failed_departures: 0,
+            error: None,
+        }
+    }
+
+    /// A failure that has lasted, and that an administrator has to know of.
+    fn trouble(&self, object: &RuleObject) -> Option<&str> {
+        let is_stuck = self.failed_departures > TRIES && object.input.is_leaving && object.input.has_finalizer;
+        let error = self.error.as_ref().filter(|(tries, _)| *tries > TRIES).map(|(_, error)| error.as_str());
+        self.awaits.as_ref().filter(|_| is_stuck).map(|(why, _)| why.as_str()).or(error)
     }
 
     /// `None` while that cannot be told yet.

@@ -12,7 +12,7 @@ use crate::controller::headcount::Totals;
 use crate::controller::rule_set::RuleSet;
 use crate::document::Diagnostic;
 use crate::metrics;
-use crate::rule::{Bounds, Claim, Class, Counts, ObjectInput, Rule, RuleKind, orphan_rules};
+use crate::rule::{Bounds, Claim, Class, Counts, ObjectInput, Rule, RuleKind, Standing, orphan_rules};
 
 /// A watch that is down for less than this does not make every rule's status flap.
 const GRACE: Duration = Duration::from_secs(4);
@@ -35,6 +35,8 @@ pub struct Facts<'a> {
     pub input: &'a ObjectInput,
     pub subject: Subject<'a>,
     pub fault: Option<String>,
+    /// Its present spec waits for a plugin.
+    pub is_deferred: bool,
     pub counts: Counts,
     /// Whether its objects have been listed.
     pub is_counted: bool,
@@ -104,7 +106,7 @@ impl Survey {
             // Its class may have been applied together with it.
             let is_final =
                 Arc::ptr_eq(&team.classes, &catalog.classes) && (self.is_current || member.faults.is_empty());
-            return is_final.then(|| self.of_rule(input, &name, joined(&member.faults)));
+            return is_final.then(|| self.of_rule(input, &name, joined(&member.faults), member.is_deferred));
         }
         is_loaded(catalog.objects.inputs.get(&source)).then_some(())?;
         let fault = joined(catalog.faults.iter().filter(|fault| fault.file() == source));
@@ -113,13 +115,15 @@ impl Survey {
             input,
             subject: Subject::Displaced,
             fault: fault.or(Some(format!("{name} is defined in the host's directory too"))),
+            is_deferred: false,
             counts: Counts::default(),
             is_counted: true,
             trouble: None,
         };
         if input.kind == RuleKind::Rule {
             let is_its_own = catalog.files.get(name) == Some(&source);
-            return Some(if is_its_own { self.of_rule(input, name, fault) } else { displaced(fault) });
+            let is_deferred = catalog.deferred.contains(name);
+            return Some(if is_its_own { self.of_rule(input, name, fault, is_deferred) } else { displaced(fault) });
         }
         let Some(loaded) = catalog.classes.by_name.get(name).filter(|loaded| loaded.class.widest.origin.file == source)
         else {
@@ -128,7 +132,13 @@ impl Survey {
         catalog.teams_are_current().then(|| self.of_class(input, loaded, fault))
     }
 
-    fn of_rule<'a>(&'a self, input: &'a ObjectInput, name: &str, fault: Option<String>) -> Facts<'a> {
+    fn of_rule<'a>(
+        &'a self,
+        input: &'a ObjectInput,
+        name: &str,
+        fault: Option<String>,
+        is_deferred: bool,
+    ) -> Facts<'a> {
         let loaded = self.rule_set.get(name);
         let protected = loaded.map_or(0, |loaded| self.totals.of(&loaded.rule));
         let is_counted = loaded.is_none_or(|loaded| self.totals.is_current(&loaded.rule));
@@ -137,7 +147,7 @@ impl Survey {
         let trouble =
             self.troubles.get(name).or_else(|| of_class(None)).or_else(|| of_class(input.identity.namespace.clone()));
         let (subject, trouble) = (Subject::Rule(loaded), trouble.map(Option::as_deref));
-        Facts { survey: self, input, subject, fault, counts, is_counted, trouble }
+        Facts { survey: self, input, subject, fault, is_deferred, counts, is_counted, trouble }
     }
 
     fn of_class<'a>(&'a self, input: &'a ObjectInput, loaded: &'a LoadedClass, fault: Option<String>) -> Facts<'a> {
@@ -148,7 +158,7 @@ impl Survey {
             rules += 1;
         }
         let (subject, trouble) = (Subject::Class { loaded, rules }, self.troubles.get(&label).map(Option::as_deref));
-        Facts { survey: self, input, subject, fault, counts, is_counted: true, trouble }
+        Facts { survey: self, input, subject, fault, is_deferred: false, counts, is_counted: true, trouble }
     }
 
     /// Why there may be NamespaceRules that the host does not know of.
@@ -158,9 +168,13 @@ impl Survey {
         never_listed.map(|(_, why)| why.clone())
     }
 
-    /// For a NamespaceRule that does not load, rules that hold whatever has its finalizer.
+    /// Rules that hold whatever has the rule's finalizer, also where the rule does not load or no longer reaches.
     pub fn stand_ins(&self, input: &ObjectInput) -> Option<Vec<Rule>> {
         let (instance, rule) = (&self.rule_set.catalog.classes.site.instance, input.identity.to_string());
+        if !input.kind.is_namespaced() {
+            let is_its_orphan_rule = |known: &&Rule| known.name == rule && known.standing == Standing::Orphaned;
+            return Some(self.rule_set.around(None).filter(is_its_orphan_rule).cloned().collect());
+        }
         let claims = self.rule_set.team_kinds.iter().map(|kind| Claim {
             rule: rule.clone(),
             finalizer: instance.default_finalizer(&rule),

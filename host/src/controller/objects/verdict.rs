@@ -112,6 +112,7 @@ fn verdict(facts: &Facts<'_>, guarding: Guarding) -> Option<Verdict> {
         _ => {}
     }
     let own = match facts.subject {
+        Subject::Rule(Some(_)) if facts.is_deferred => loading(),
         Subject::Rule(Some(loaded)) => of_rule(loaded),
         Subject::Class { loaded, .. } if loaded.is_loading() => loading(),
         Subject::Class { .. } => (Health::Ready, "Working", "teams can use it".to_owned()),
