@@ -108,7 +108,12 @@ async fn goes_back_to_reading(disturb: impl FnOnce(&Scene)) {
 
 #[tokio::test]
 async fn a_stalled_watch_proves_nothing() {
-    goes_back_to_reading(|scene| scene.proxy.mute()).await;
+    goes_back_to_reading(|scene| {
+        // The watch may be between two connections just now.
+        scene.proxy.inject(|request| request.path.contains("watch=true").then(|| Fault::Delay(Gate::default())));
+        scene.proxy.mute();
+    })
+    .await;
 }
 
 #[tokio::test]

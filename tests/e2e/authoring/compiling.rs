@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use epilogue_tests::{Build, Host, OURS, Scene, finalizers, until};
+use epilogue_tests::{Build, Host, OURS, Scene, finalizers, until, until_compiled};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -70,7 +70,7 @@ async fn a_large_plugin_delays_only_the_rules_that_have_nothing_else_to_run() {
     assert!(scene.backend.lines().contains(&"DELETE /old".to_owned()), "the working version stays");
 
     scene.write("own.wasm", Build::guest("http-call"));
-    scene.gone("a").await;
+    until_compiled("a is gone", async || scene.api.get(&scene.path("a")).await.is_none().then_some(())).await;
     scene.doomed("b").await;
     scene.gone("b").await;
     assert_eq!(scene.backend.lines().last().unwrap(), "DELETE /new");

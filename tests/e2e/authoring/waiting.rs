@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use epilogue_tests::{Build, Host, Scene, find, until};
+use epilogue_tests::{Build, Host, Scene, find, until, until_compiled};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -43,7 +43,7 @@ async fn commands_compile_on_several_cores_and_the_controller_on_one_at_low_prio
 
     let host = Host::spawn(&mut scene.host_command());
     let is_under_way = |threads: &Vec<(i64, i64)>| threads.iter().any(|(time, _)| *time >= 2 * BUSY);
-    let threads = until("the host compiles", async || Some(busy_threads(&host)).filter(is_under_way)).await;
+    let threads = until_compiled("the host compiles", async || Some(busy_threads(&host)).filter(is_under_way)).await;
     assert!(matches!(threads[..], [(_, 10..)]), "{threads:?}");
 }
 

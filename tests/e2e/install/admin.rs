@@ -117,6 +117,12 @@ impl Admin {
         self.run(&format!("{line} -o json")).await.parse().unwrap()
     }
 
+    /// kubectl fails at once on a CRD that has no conditions yet.
+    pub async fn crds_are_established(&self) {
+        let wait = || self.command("kubectl wait --for=condition=Established crd --all");
+        until("the CRDs are established", async || attempt(wait(), "").await.ok()).await;
+    }
+
     /// Returns once the API server knows of the RBAC among them.
     pub async fn apply(&self, yaml: &str) {
         run(self.command("kubectl apply --server-side -f -"), yaml).await;

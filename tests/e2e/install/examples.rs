@@ -104,7 +104,7 @@ async fn every_example_finishes_under_its_generated_rbac() {
     let admin = Admin::of_new_cluster().await;
     let crds: Vec<_> = cases.iter().flat_map(|case| items(&case["crds"])).map(crd).collect();
     admin.apply(&format!("---\n{}", crds.join("\n---\n"))).await;
-    admin.run("kubectl wait --for condition=Established crd --all").await;
+    admin.crds_are_established().await;
     for namespace in ["shop", "previews", "workers", "cleanup", "aeto", "mla", "cluster-c1"] {
         admin.api.call("POST", "/api/v1/namespaces", Some(&json!({"metadata": {"name": namespace}}))).await.unwrap();
     }

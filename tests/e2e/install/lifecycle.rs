@@ -88,6 +88,8 @@ async fn install_use_change_and_uninstall_leave_no_finalizer() {
     let (admin, backend) = (new_cluster().await, Backend::start().await);
     let mut values = values(&backend);
     values["admission"] = json!({"enabled": true});
+    // One attempt has to outlast a failed uninstall.
+    values["rules"]["dns-record"]["limits"] = json!({"timeout": "10m"});
     let mut accounts = values["rules"]["dns-record"].clone();
     accounts["match"] = json!([{"apiVersion": "v1", "kind": "ServiceAccount", "namespaces": ["shop"]}]);
     values["rules"]["accounts"] = accounts;

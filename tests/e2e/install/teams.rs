@@ -15,6 +15,8 @@ async fn follow(admin: &Admin, line: &str, flags: &str) {
     for part in line.split(" | ") {
         let part = part.replace("deploy/chart", &repository_path("deploy/chart").to_string_lossy());
         let mut command = with(admin.command(&part), if part.starts_with("epilogue") { "" } else { flags });
+        // A debug build on a busy machine can compile for longer than kubectl's default.
+        command.args(part.starts_with("kubectl wait").then_some("--timeout=120s"));
         command.current_dir(admin.folder.path().join("rules"));
         piped = run(command, &piped).await;
     }
@@ -55,7 +57,7 @@ async fn an_administrator_and_a_team_follow_the_page_and_an_uninstall_keeps_the_
     let (install, (repository, tag)) = (lines.next().unwrap(), image.rsplit_once(':').unwrap());
     let our_image = format!("--set image.repository={repository},image.tag={tag}");
     follow(&admin, install, &our_image).await;
-    admin.run("kubectl wait --for=condition=Established crd --all").await;
+    admin.crds_are_established().await;
     let pod = Pod::prepare(&admin, &admin.api.get(DEPLOYMENT).await.unwrap()["spec"]["template"]["spec"]).await;
     let _host = pod.start().await;
     for line in lines {

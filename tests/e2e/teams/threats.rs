@@ -187,6 +187,10 @@ async fn many_rules_and_a_backend_that_hangs_hold_up_no_other_team() {
 #[tokio::test]
 async fn costly_cel_holds_up_no_other_team_and_no_command() {
     let (teams, _host) = Teams::at_work().await;
+    // It would wait behind the costly rules, and `status` would rightly say that its objects lack the finalizer.
+    let plain = path(TEAM_RULE, &teams.a, "web");
+    teams.delete(&plain).await;
+    teams.gone(&plain).await;
     let list = json!(Vec::from_iter(0..35));
     let costly = format!("{list}.exists(a, {list}.exists(b, {list}.exists(c, false)))");
     let entries: Vec<_> =

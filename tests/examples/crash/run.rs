@@ -75,7 +75,7 @@ impl Stage {
         let run = Run::new(&self.plane, aim.cloned()).await;
         let play = async {
             flow.play(&run).await;
-            run.linger(aim.is_none() && defect.is_none()).await;
+            run.linger(aim.is_some(), aim.is_none() && defect.is_none()).await;
             flow.conclude(&run).await;
         };
         let played = tokio::select! {
@@ -143,11 +143,12 @@ impl Run {
     }
 
     /// Gives late writes the time to come. A recording goes on until the next heartbeat.
-    async fn linger(&self, is_recording: bool) {
+    async fn linger(&self, is_aimed: bool, is_recording: bool) {
         let (since, seen) = (Instant::now(), self.trap.state().writes.len());
         let is_waiting = || {
             let trap = self.trap.state();
-            trap.aim.is_some() || (is_recording && !trap.writes[seen..].iter().any(|name| is_heartbeat(name)))
+            (is_aimed && trap.struck.is_none())
+                || (is_recording && !trap.writes[seen..].iter().any(|name| is_heartbeat(name)))
         };
         while is_waiting() && since.elapsed() < OVERTIME {
             sleep(POLL).await;
