@@ -324,8 +324,14 @@ async fn a_last_good_version_outlasts_a_restart_in_which_the_plugin_comes_late()
     let web = teams.rule(&teams.a, "web", json!({"config": {"method": 7}})).await;
     teams.says(&web, "Invalid", "the last good version stays in use").await;
     drop(host);
-    let _host = teams.start().await;
+    let host = teams.start().await;
     teams.cleans(&teams.a, "a").await;
+
+    drop(host);
+    teams.rule(&teams.a, "web", json!({"config": {"method": 7}, "mode": "Retire", "retire": {"confirm": "web"}})).await;
+    let _host = teams.start().await;
+    let in_force = &teams.says(&web, "Invalid", "the last good version stays in use").await["status"]["inForce"];
+    assert_eq!([&in_force["spec"]["mode"], &in_force["spec"]["config"]["method"]], ["Paused", "DELETE"]);
 }
 
 #[tokio::test]

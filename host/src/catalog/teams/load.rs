@@ -117,7 +117,8 @@ impl<'a> Load<'a> {
                 None
             }
         };
-        if !report.faults.is_empty() {
+        // An edit that its plugin has yet to judge must not replace the last good version either.
+        if !report.faults.is_empty() || !report.deferred.is_empty() {
             let last_good = self.carry_over(earlier, member.object.as_ref().map(|object| object.mode)).await;
             loaded = last_good.filter(|last_good| loaded.is_none() || last_good.rule.standing.has_worked()).or(loaded);
         }
