@@ -121,6 +121,22 @@ async fn a_skip_annotation_outlasts_the_rename_of_its_rule() {
 }
 
 #[tokio::test]
+async fn a_broken_rule_keeps_its_skip_annotation_to_itself() {
+    let scene = Scene::new().await;
+    scene.write_rule("main", json!({"finalizer": {"name": "example.com/own"}}));
+    scene.write_rule("heir", json!({"finalizer": {"name": OURS}}));
+    let host = scene.start().await;
+    scene.protected("a", json!({"metadata": {"annotations": {"skip.epilogue.dev/main": "in use"}}})).await;
+    scene.ledger("the rule at work", |ledger| ledger["rules"]["main"]["standing"] == "working").await;
+    drop(host);
+    scene.write("main.yaml", "{");
+    let _host = scene.start().await;
+    scene.delete("a").await;
+    scene.gone("a").await;
+    assert_eq!(scene.backend.lines(), ["DELETE /heir/a"]);
+}
+
+#[tokio::test]
 async fn a_former_name_that_is_put_back_is_not_fought_over() {
     let scene = Scene::new().await;
     scene.write_rule("main", json!({"finalizer": {"formerNames": [HOLD]}}));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::HostInfo;
 use crate::catalog::{Catalog, LoadedRule};
 use crate::ledger::Ledger;
-use crate::rule::{Rule, Standing};
+use crate::rule::{Rule, Standing, order};
 
 pub const NO_ROOM: &str = "the ledger has no room for it; name fewer namespaces, or move rules to another --instance";
 
@@ -43,7 +43,10 @@ pub fn rules<'a>(catalog: &'a Catalog, ledger: &Ledger, info: &HostInfo, oversiz
     }
     let written: Vec<_> = sources.values().flatten().map(|loaded| &loaded.rule).chain(&fallbacks).collect();
     let is_halted = |rule: &Rule| ledger.controls(&rule.name, info.baseline).halted;
+    let by_name = written.iter().map(|rule| (rule.name.as_str(), *rule)).collect();
     let with_source = |mut rule: Rule| {
+        // The catalog does not know of the rules that run from the ledger.
+        rule.former_names = order::former_names(&rule, &by_name);
         rule.controls.withdrawn = catalog.object_of(&rule.name).is_some_and(|object| object.is_leaving);
         let source = sources.get(&rule.name).filter(|_| rule.standing != Standing::Orphaned).cloned();
         InForce { rule, source: source.unwrap_or_else(|| Err("it is gone".to_owned())) }

@@ -194,7 +194,7 @@ impl RuleSet {
         let is_unchanged = self.catalog.rules.get(&rule.name).is_some_and(|before| before.revision == loaded.revision);
         let is_alike = |before: &&Arc<LoadedRule>| {
             (before.rule.controls, before.rule.standing) == (rule.controls, rule.standing)
-                && before.rule.source == rule.source
+                && (&before.rule.source, &before.rule.former_names) == (&rule.source, &rule.former_names)
         };
         self.get(&rule.name)
             .filter(|before| is_unchanged && is_alike(before))

@@ -28,7 +28,7 @@ pub fn link<'a>(rule: &'a Rule, rules: &Rules<'_>) -> Cow<'a, Rule> {
 }
 
 /// A default finalizer spells a rule's name. If that rule still exists and may hold the same object, the name is its own.
-fn former_names(rule: &Rule, rules: &Rules<'_>) -> Vec<String> {
+pub fn former_names(rule: &Rule, rules: &Rules<'_>) -> Vec<String> {
     let is_taken = |name: &str| name == rule.name || rules.get(name).is_some_and(|other| other.may_overlap(rule));
     let names = rule.finalizers().filter_map(|finalizer| rule.instance.own_finalizer(finalizer));
     names.filter(|name| !is_taken(name)).map(str::to_owned).collect()
