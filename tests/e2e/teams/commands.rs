@@ -1,6 +1,6 @@
 //! The commands, for an administrator and for a team that has only its own namespace.
 
-use epilogue_tests::{Host, Kind, Ran, Reply, finalizers, until};
+use epilogue_tests::{Fault, Gate, Host, Kind, Ran, Reply, finalizers, until};
 use serde_json::json;
 
 use super::{CLASS, TEAM_RULE, Teams, path};
@@ -121,6 +121,30 @@ async fn an_administrator_pauses_a_class_and_releases_one_teams_rule() {
     teams.has(&theirs, &teams.finalizer("web")).await;
     teams.epilogue(&format!("resume {web}")).await.says(0, &["adds its finalizer again"]);
     teams.has(&ours, &teams.finalizer("web")).await;
+}
+
+#[tokio::test]
+async fn a_sweep_for_orphans_spares_a_rule_that_comes_meanwhile() {
+    let (teams, host) = Teams::at_work().await;
+    let [ours, theirs] = [teams.protected(&teams.a, "live").await, teams.protected(&teams.b, "live").await];
+    for namespace in [&teams.a, &teams.b] {
+        teams.delete(&path(TEAM_RULE, namespace, "web")).await;
+        teams.gone(&path(TEAM_RULE, namespace, "web")).await;
+    }
+    drop(host);
+    let (gate, mut release) = (Gate::default(), teams.command("release --all --orphans --yes --instance NS"));
+    let (held, is_a_list) = (gate.clone(), |path: &str| path.starts_with("/api/v1/configmaps?limit"));
+    teams.proxy.clear();
+    teams.proxy.inject(move |request| is_a_list(&request.path).then(|| Fault::Delay(held.clone())));
+    release.env("KUBECONFIG", teams.proxied_kubeconfig());
+    let come_back = async {
+        until("it lists", async || teams.proxy.received().into_iter().find(|request| is_a_list(&request.path))).await;
+        teams.rule(&teams.a, "web", json!({})).await;
+        gate.open();
+    };
+    tokio::join!(Ran::from(release), come_back).0.says(1, &[&format!("rule {}/web was added or changed", teams.a)]);
+    assert_eq!(finalizers(&teams.api.get(&ours).await.unwrap()), [teams.finalizer("web")]);
+    assert_eq!(finalizers(&teams.api.get(&theirs).await.unwrap()), [""; 0]);
 }
 
 #[tokio::test]

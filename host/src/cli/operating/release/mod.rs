@@ -1,6 +1,7 @@
 //! `epilogue release`
 
 mod helm;
+mod newcomers;
 mod sweep;
 
 use std::collections::BTreeSet;

@@ -1,6 +1,6 @@
 //! Takes finalizers off, round after round, until a fresh list shows none.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,6 +8,7 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::newcomers::Newcomers;
 use crate::audit::{AuditLog, Decision, Line};
 use crate::catalog::served_kind;
 use crate::cli::operating::entry::Reference;
@@ -172,6 +173,21 @@ impl<'a> Sweep<'a> {
         })
     }
 
+    /// Returns why it took jobs away.
+    async fn spare_new_rules(&self, jobs: &mut Vec<Job>, namespace: Option<&str>) -> Vec<String> {
+        let newcomers = match Newcomers::since(self.installation, namespace).await {
+            Ok(newcomers) => newcomers,
+            Err(error) => {
+                jobs.clear();
+                return vec![format!("cannot tell whether the orphans are still orphans: {error:#}")];
+            }
+        };
+        let spared = BTreeSet::from_iter(jobs.iter().filter_map(|job| newcomers.robbed_by(&job.patch)));
+        jobs.retain(|job| newcomers.robbed_by(&job.patch).is_none());
+        let why = |rule| format!("rule {rule} was added or changed meanwhile, so its finalizer stays; run this again");
+        spared.into_iter().map(why).collect()
+    }
+
     async fn find(&self) -> (Vec<Job>, Vec<String>) {
         let Installation { cluster, rules, .. } = self.installation;
         let mut jobs = Vec::new();
@@ -193,6 +209,9 @@ impl<'a> Sweep<'a> {
                     let kinds = if namespace.is_some() { &[RuleKind::NamespaceRule][..] } else { &RuleKind::ALL };
                     let see = |kind, object| jobs.extend(self.rule_object_job(kind, &object));
                     unlisted.extend(self.installation.visit_rule_objects(kinds, namespace.as_deref(), see).await.err());
+                }
+                if self.selection.only_orphans && !jobs.is_empty() {
+                    unlisted.extend(self.spare_new_rules(&mut jobs, namespace.as_deref()).await);
                 }
                 unlisted
             }
