@@ -75,6 +75,7 @@ impl<'a> Analysis<'a> {
                     self.visit(operand, depth)?;
                 }
                 self.formats -= is_format;
+                library::prepare_operand(call);
             }
             Expr::Comprehension(each) => {
                 self.visit(&mut each.iter_range, depth)?;

@@ -174,6 +174,10 @@ fn what_had_a_value_in_a_release_keeps_it() {
 fn the_deepest_expression_that_loads_fits_an_ordinary_stack() {
     assert_eq!(evaluate(&format!("1{}", " + 1".repeat(MAX_DEPTH.into()))), Ok(json!(MAX_DEPTH + 1)));
     assert!(evaluate(&format!("1{}", " + 1".repeat(usize::from(MAX_DEPTH) + 1))).unwrap_err().contains("nested"));
+    // Each of these calls becomes two.
+    let calls = usize::from(MAX_DEPTH) - 2;
+    let nested = format!("{}'1s'{}.getSeconds()", "duration(".repeat(calls), ")".repeat(calls));
+    assert_eq!(evaluate(&nested), Ok(json!(1)));
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod regex_dialect;
 mod registry;
 mod semver;
 mod strings;
+mod time;
 mod url;
 
 use std::sync::{Arc, LazyLock};
@@ -22,6 +23,7 @@ use cel::{DeclarationError, Env, Value};
 
 pub use self::regex_dialect::means_another_thing_in_go;
 use self::registry::{Form, Forms, Registry};
+pub use self::time::prepare_operand;
 use crate::text;
 
 /// The name under which the interpreter knows `format`.
@@ -56,6 +58,7 @@ fn declare() -> Result<(Arc<Env>, Forms), DeclarationError> {
     regex::declare(&mut registry)?;
     semver::declare(&mut registry)?;
     strings::declare(&mut registry)?;
+    time::declare(&mut registry)?;
     url::declare(&mut registry)?;
     Ok((Arc::new(registry.env), registry.forms))
 }
