@@ -61,11 +61,12 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Written>, Vec<Diagnostic>> {
 
 pub async fn run(written: &Written, catalog: &Catalog) -> Verdict {
     let Written { name, case, origin } = written;
-    let mut run = Run { origin, transcripts: Vec::new(), first_run: None, effects: Arc::default() };
+    let mut run = Run { origin, transcripts: Vec::new(), first_run: None, effects: Arc::default(), idle_mode: None };
     let started = Instant::now();
     let failure = run.case(case, catalog).await.err();
     let second_run = run.transcripts.split_off(run.first_run.unwrap_or(run.transcripts.len()));
     let mut warnings = run.effects.warnings();
+    warnings.extend(run.idle_mode);
     // A case that fails stops early, and leaves much unused.
     if failure.is_none() {
         warnings.extend(run.effects.unused());
@@ -88,6 +89,7 @@ struct Run<'a> {
     /// How many attempts the first run had, once it is over.
     first_run: Option<usize>,
     effects: Arc<Scripted>,
+    idle_mode: Option<Problem>,
 }
 
 impl Run<'_> {
@@ -103,7 +105,7 @@ impl Run<'_> {
         }
         check_order(case).map_err(|problem| self.fault(problem))?;
         let mut runner = CaseRunner::new(case, catalog).await.map_err(|problem| self.fault(problem))?;
-        self.effects = runner.effects.clone();
+        (self.effects, self.idle_mode) = (runner.effects.clone(), runner.idle_mode());
         self.steps(&mut runner, &case.attempts, "/attempts").await?;
         if !ends_in_done(&case.attempts) {
             return Ok(());

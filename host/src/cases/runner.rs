@@ -99,6 +99,13 @@ impl CaseRunner {
         self.script(&Exchanges { http, sql, tcp }, "/again").map_err(|problem| problem.under("/again"))
     }
 
+    /// A case runs the plugin in every mode, so one that passes may say more than is true.
+    pub fn idle_mode(&self) -> Option<Problem> {
+        let mode = self.loaded.rule.mode;
+        matches!(mode, Mode::Paused | Mode::Release)
+            .then(|| Problem::new("", format!("the rule has mode {mode:?}, in which the host runs no cleanup")))
+    }
+
     /// `pointer` is where the case has `given`.
     pub fn apply(&mut self, given: &Given, pointer: &str) -> Result<(), Problem> {
         self.add(&given.add, "/add")?;

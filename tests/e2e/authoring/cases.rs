@@ -171,6 +171,12 @@ ok    cases/a.yaml
 }
 
 #[test]
+fn a_mode_that_runs_no_cleanup_is_a_warning() {
+    let (passed, printed) = test(&case("{}, mode: Release", "attempts: [{outcome: done}]"));
+    assert!(passed && printed.contains("mode Release, in which the host runs no cleanup"), "{printed}");
+}
+
+#[test]
 fn a_write_that_the_api_server_would_ignore_is_a_warning() {
     let allow = "allow: {kubernetes: [{apiGroups: ['*'], resources: ['*'], verbs: ['*']}]}";
     let create =
