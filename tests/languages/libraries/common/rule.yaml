@@ -9,6 +9,6 @@ spec:
   config: {url: "https://api.example.com"}
   limits: {memory: 256Mi}
   allow:
-    http: [{url: "https://api.example.com/", methods: [GET, POST, PUT, DELETE]}]
+    http: [{url: "https://api.example.com/", methods: [GET, POST, PUT, PATCH, DELETE]}]
     tcp: [{address: "cache:6379"}]
     kubernetes: [{apiGroups: [""], resources: [configmaps], verbs: [list, create, delete]}]

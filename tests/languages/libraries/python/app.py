@@ -21,6 +21,7 @@ EXAMPLES: dict[str, Callable[[str], str]] = {
     "httpx": clients.with_httpx,
     "urllib3": clients.with_urllib3,
     "pool": clients.with_pool,
+    "patch": clients.patch_with_requests,
     "unfollowed": clients.without_redirects,
     "unreachable": clients.find_unreachable,
     "unread": clients.leave_unread,

@@ -42,6 +42,10 @@ def with_pool(url: str) -> str:
     return str(urllib3.connection_from_url(url).request("DELETE", "/record").status)
 
 
+def patch_with_requests(url: str) -> str:
+    return str(requests.patch(f"{url}/record", json=BODY, timeout=30).status_code)
+
+
 def without_redirects(url: str) -> str:
     statuses = [
         requests.post(f"{url}/forget", allow_redirects=False, timeout=30).status_code,

@@ -77,6 +77,16 @@ object: {apiVersion: v1, kind: Service, metadata: {name: pool, namespace: shop}}
 http: [{request: DELETE *, status: 303, headers: {location: /login}}]
 attempts: [{calls: [DELETE *], outcome: stalled, reason: a DELETE was redirected}]
 ---
+name: stalls when urllib3 would send a DELETE to a login page
+object: {apiVersion: v1, kind: Service, metadata: {name: urllib3, namespace: shop}}
+http: [{request: DELETE *, status: 302, headers: {location: /login}}]
+attempts: [{calls: [DELETE *], outcome: stalled, reason: a DELETE was redirected}]
+---
+name: stalls when requests would repeat a PATCH without its body
+object: {apiVersion: v1, kind: Service, metadata: {name: patch, namespace: shop}}
+http: [{request: PATCH *, status: 301, headers: {location: /record/}}]
+attempts: [{calls: [PATCH *], outcome: stalled, reason: a PATCH was redirected}]
+---
 name: follows a redirect that keeps the method
 object: {apiVersion: v1, kind: Service, metadata: {name: httpx, namespace: shop}}
 http:
