@@ -124,8 +124,12 @@ pub fn is_plugin(path: &Path) -> bool {
 
 /// Editors' lock and swap files are hidden, or end in something else.
 pub fn is_listed(path: &Path) -> bool {
-    let is_temporary = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '#', '~']));
-    !is_temporary && has_extension(path, &["yaml", "yml", "json", "wasm"])
+    // A plugin's project keeps these beside its rules. They may have comments, or be too large for a rule file.
+    const OF_A_PROJECT: [&str; 3] = ["jsconfig.json", "package-lock.json", "tsconfig.json"];
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    !name.starts_with(['.', '#', '~'])
+        && !OF_A_PROJECT.contains(&&*name)
+        && has_extension(path, &["yaml", "yml", "json", "wasm"])
 }
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {

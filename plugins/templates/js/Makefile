@@ -4,10 +4,13 @@ EPILOGUE ?= epilogue
 WORLD := plugin
 BIN := node_modules/.bin
 
-.PHONY: test lint
+# The build may read any file of the project, and not only its code.
+EDITED := $(shell find . \( -name '.?*' -o -name node_modules -o -path ./cases -o -path ./rule.yaml \) -prune -o -type f -newer $(NAME).wasm -print 2>/dev/null)
+
+.PHONY: test lint edited
 .DELETE_ON_ERROR:
 
-$(NAME).wasm: $(shell find . -name node_modules -prune -o -name '*.[jt]s' -print) node_modules/.installed .bindings
+$(NAME).wasm: $(if $(EDITED),edited) node_modules/.installed .bindings
 	$(BIN)/jco componentize SOURCE_FILE --bundle --bundle-config rolldown.config.js --wit wit --world-name $(WORLD) --out $@
 
 test: $(NAME).wasm

@@ -36,7 +36,7 @@ export const guest = plugin({
     // A cleanup can run twice, so a record that is already gone is success.
     // A misspelt URL answers 404 too, so believe one only if the list of records is there.
     if (response.status === 404) {
-      const list = await fetch(`${records}/`);
+      const list = await fetch(`${records}/`, { redirect: "manual" });
       if (!list.ok) {
         throw await unexpected(`GET ${records}/`, list);
       }

@@ -5,10 +5,13 @@ PYTHON ?= python3
 WORLD := plugin
 COMPONENTIZE := VIRTUAL_ENV=.venv .venv/bin/componentize-py --quiet --wit-path wit --world $(WORLD)
 
-.PHONY: test lint
+# The build may read any file of the project, and not only its code.
+EDITED := $(shell find . \( -name '.?*' -o -name __pycache__ -o -path ./cases -o -path ./rule.yaml \) -prune -o -type f -newer $(NAME).wasm -print 2>/dev/null)
+
+.PHONY: test lint edited
 .DELETE_ON_ERROR:
 
-$(NAME).wasm: $(shell find . -name '*.py' ! -path './.*') .venv/installed .bindings
+$(NAME).wasm: $(if $(EDITED),edited) .venv/installed .bindings
 	$(COMPONENTIZE) componentize --python-path . --python-path sdk --output $@ app
 
 test: $(NAME).wasm

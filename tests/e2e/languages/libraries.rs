@@ -83,6 +83,13 @@ async fn deletes_a_bucket(project: &Project) {
     running.finishes("s3", "there is no bucket").await;
 }
 
+/// `make -q` exits with 1 if there is something to build.
+async fn is_rebuilt_after_any_edit(project: &Project) {
+    project.shell("touch rule.yaml cases/* && make -q").await.says(0, &[]);
+    project.shell("touch 'some data.sql' && make -q").await.says(1, &[]);
+    project.shell("rm 'some data.sql'").await.says(0, &[]);
+}
+
 #[tokio::test]
 #[ignore = "needs each language's tools: make test-languages"]
 async fn go() {
@@ -110,6 +117,7 @@ async fn go() {
 #[ignore = "needs each language's tools: make test-languages"]
 async fn python() {
     let project = examples(Project::named("python", PLUGIN).await).await;
+    is_rebuilt_after_any_edit(&project).await;
     deletes_a_bucket(&project).await;
     Running::with_backend(&project).await.gives_up("gave up").await;
 }
@@ -118,7 +126,10 @@ async fn python() {
 #[ignore = "needs each language's tools: make test-languages"]
 async fn typescript() {
     let project = Project::named("ts", PLUGIN).await;
+    // TypeScript allows comments here, and a rule file would not.
+    project.shell(r#"sed -i '1a // File Layout\n// "rootDir": "./src",' tsconfig.json"#).await.says(0, &[]);
     project.shell("make test").await.says(0, &["3 passed, 0 failed"]);
+    is_rebuilt_after_any_edit(&project).await;
 
     let project = examples(project).await;
     deletes_a_bucket(&project).await;

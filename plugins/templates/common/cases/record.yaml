@@ -35,8 +35,10 @@ http:
   - {request: DELETE *, status: 403, body: the token is read-only}
   - {request: DELETE *, status: 404}
   - {request: GET *, status: 404}
+  - {request: GET *, status: 302, headers: {location: /login}}
 attempts:
   - {outcome: retry, reason: connection refused}
   - {outcome: retry, reason: answered 503}
   - {outcome: stalled, reason: the token is read-only}
   - {outcome: stalled, reason: answered 404}
+  - {outcome: stalled, reason: answered 302}
