@@ -241,12 +241,13 @@ async fn an_edit_is_not_ready_while_its_plugin_is_on_the_way() {
     let registry = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let slow = json!({"plugin": format!("oci://{}/slow@sha256:{}", registry.local_addr().unwrap(), "0".repeat(64))});
     let class = format!("{}-slow", teams.a);
-    let web = teams.rule(&teams.a, "web", json!({"class": class})).await;
-    teams.apply(CLASS, "", &class, teams.class_spec(slow.clone())).await;
+    teams.says(&teams.apply(CLASS, "", &class, teams.class_spec(slow.clone())).await, "Loading", "").await;
+    let web = teams.rule(&teams.a, "web", json!({"class": class, "mode": "Release"})).await;
     teams.apply(RULE, "", &teams.a, teams.plain_spec("two", slow)).await;
     for rule in [&plain, &web] {
         teams.says(rule, "Loading", "its plugin is being fetched").await;
     }
+    assert_eq!(teams.api.get(&web).await.unwrap()["status"]["inForce"]["spec"]["mode"], "Paused");
 }
 
 #[tokio::test]

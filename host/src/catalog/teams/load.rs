@@ -38,6 +38,12 @@ struct Earlier {
     loaded: Option<Arc<LoadedRule>>,
 }
 
+impl Earlier {
+    fn has_mode(&self, mode: Mode) -> bool {
+        self.written.spec.get("mode").map_or(mode == Mode::Active, |written| *written == json!(mode))
+    }
+}
+
 struct Load<'a> {
     namespace: &'a str,
     classes: &'a Classes,
@@ -119,7 +125,11 @@ impl<'a> Load<'a> {
         };
         // An edit that its plugin has yet to judge must not replace the last good version either.
         if !report.faults.is_empty() || !report.deferred.is_empty() {
-            let last_good = self.carry_over(earlier, member.object.as_ref().map(|object| object.mode)).await;
+            // The edit may well be good, and its new mode must then not meet the old `skipWhen` or `match`.
+            let may_run = |mode| !report.faults.is_empty() || earlier.as_ref().is_some_and(|old| old.has_mode(mode));
+            let mode =
+                member.object.as_ref().map(|object| if may_run(object.mode) { object.mode } else { Mode::Paused });
+            let last_good = self.carry_over(earlier, mode).await;
             loaded = last_good.filter(|last_good| loaded.is_none() || last_good.rule.standing.has_worked()).or(loaded);
         }
         // A last good version under another class needs a place there.
