@@ -171,6 +171,13 @@ fn what_had_a_value_in_a_release_keeps_it() {
 }
 
 #[test]
+fn a_duration_may_spell_out_its_last_unit() {
+    for text in ["120min", "2hours", "7200secs", r"1h60m\n"] {
+        assert_eq!(evaluate(&format!("duration('{text}').getHours()")), Ok(json!(2)), "{text}");
+    }
+}
+
+#[test]
 fn the_deepest_expression_that_loads_fits_an_ordinary_stack() {
     assert_eq!(evaluate(&format!("1{}", " + 1".repeat(MAX_DEPTH.into()))), Ok(json!(MAX_DEPTH + 1)));
     assert!(evaluate(&format!("1{}", " + 1".repeat(usize::from(MAX_DEPTH) + 1))).unwrap_err().contains("nested"));

@@ -8,9 +8,12 @@ use regex_automata::meta::Regex;
 
 use super::registry::{Declared, Registry, functions, not_a};
 
-/// All that the interpreter reads of a duration. It ignores whatever follows, so `1h 30m` would be an hour.
+/// The interpreter stops after the last unit that it knows, so `1h 30m` would be an hour. Only what cannot change the
+/// meaning may follow, as in `5min`.
 static DURATION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new("^(-?0|([-+]*[0-9.]+([eE][-+]?[0-9]+)?(ns|us|ms|s|m|h))+)$").expect("the pattern is valid")
+    let read = "([-+]*[0-9.]+([eE][-+]?[0-9]+)?(ns|us|ms|s|m|h))+";
+    let ignored = "(r|our|in|inute|ec|econd)?s?[ \t\r\n]*";
+    Regex::new(&format!("^(-?0|{read}{ignored})$")).expect("the pattern is valid")
 });
 
 /// Without an argument, these work in UTC.
