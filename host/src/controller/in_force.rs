@@ -46,7 +46,9 @@ pub fn rules<'a>(catalog: &'a Catalog, ledger: &Ledger, info: &HostInfo, oversiz
     let by_name = written.iter().map(|rule| (rule.name.as_str(), *rule)).collect();
     let with_source = |mut rule: Rule| {
         // The catalog does not know of the rules that run from the ledger.
-        rule.former_names = order::former_names(&rule, &by_name);
+        if rule.standing != Standing::Orphaned {
+            rule.former_names = order::former_names(&rule, &by_name);
+        }
         rule.controls.withdrawn = catalog.object_of(&rule.name).is_some_and(|object| object.is_leaving);
         let source = sources.get(&rule.name).filter(|_| rule.standing != Standing::Orphaned).cloned();
         InForce { rule, source: source.unwrap_or_else(|| Err("it is gone".to_owned())) }

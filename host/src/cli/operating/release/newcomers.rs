@@ -1,6 +1,6 @@
 //! Finds the rules that have come or grown since a sweep began. Their finalizers look like orphans to it.
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 
 use crate::cli::operating::installation::Installation;
 use crate::cluster::FinalizerPatch;
@@ -12,8 +12,9 @@ impl Newcomers {
     /// Call it after the objects were listed, so that it knows every rule that can have given one its finalizer.
     pub async fn since(earlier: &Installation, namespace: Option<&str>) -> Result<Self> {
         let mut now = Installation::at(earlier.cluster.clone(), &earlier.instance).await?;
-        if earlier.teams.is_some() {
+        if let Some(Ok(_)) = earlier.teams {
             now = now.with_teams(namespace).await;
+            now.teams.clone().transpose().map_err(Error::msg)?;
         }
         let is_known = |rule: &Rule| {
             earlier.loaded_rules().any(|known| {

@@ -19,7 +19,7 @@ use crate::cluster::{FinalizerPatch, Kind, LetGo, ReleaseError};
 use crate::lifecycle::{Hold, Step};
 use crate::object::{Identity, Object};
 use crate::rule::RuleKind;
-use crate::rule::{Rule, Standing};
+use crate::rule::{Rule, Standing, names};
 use crate::text;
 
 const AT_ONCE: usize = 16;
@@ -175,6 +175,7 @@ impl<'a> Sweep<'a> {
 
     /// Returns why it took jobs away.
     async fn spare_new_rules(&self, jobs: &mut Vec<Job>, namespace: Option<&str>) -> Vec<String> {
+        let namespace = namespace.or_else(|| Some(names::of_team(self.selection.rule.as_ref()?)?.0));
         let newcomers = match Newcomers::since(self.installation, namespace).await {
             Ok(newcomers) => newcomers,
             Err(error) => {
