@@ -137,6 +137,23 @@ async fn a_broken_rule_keeps_its_skip_annotation_to_itself() {
 }
 
 #[tokio::test]
+async fn an_orphan_is_skipped_only_under_the_name_of_its_rule() {
+    let scene = Scene::new().await;
+    scene.write_rule("heir", json!({"finalizer": {"name": OURS}}));
+    let _host = scene.start().await;
+    for name in ["heir", "main"] {
+        let annotations = json!({format!("skip.epilogue.dev/{name}"): "in use"});
+        scene.protected(name, json!({"metadata": {"annotations": annotations}})).await;
+    }
+    scene.remove("heir.yaml");
+    scene.status("the orphans", |status| status["orphans"][0]["finalizer"] == OURS).await;
+    scene.delete("heir").await;
+    scene.delete("main").await;
+    scene.gone("heir").await;
+    scene.held_by("heir", "main", "orphaned", "rule heir is gone").await;
+}
+
+#[tokio::test]
 async fn a_former_name_that_is_put_back_is_not_fought_over() {
     let scene = Scene::new().await;
     scene.write_rule("main", json!({"finalizer": {"formerNames": [HOLD]}}));

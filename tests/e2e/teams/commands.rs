@@ -148,6 +148,24 @@ async fn a_sweep_for_orphans_spares_a_rule_that_comes_meanwhile() {
 }
 
 #[tokio::test]
+async fn a_sweep_for_orphans_stops_if_it_cannot_read_the_rules_again() {
+    let (teams, host) = Teams::at_work().await;
+    let (orphan, rule) = (teams.protected(&teams.a, "live").await, path(TEAM_RULE, &teams.a, "web"));
+    teams.delete(&rule).await;
+    teams.gone(&rule).await;
+    drop(host);
+    let mut has_listed = false;
+    teams.proxy.inject(move |request| {
+        has_listed |= request.path.starts_with("/api/v1/configmaps?limit");
+        (has_listed && request.path.contains("/namespacerules")).then_some(Fault::Refuse(403))
+    });
+    let mut release = teams.command("release --all --orphans --yes --instance NS");
+    release.env("KUBECONFIG", teams.proxied_kubeconfig());
+    Ran::from(release).await.says(1, &["cannot tell whether the orphans are still orphans"]);
+    assert_eq!(finalizers(&teams.api.get(&orphan).await.unwrap()), [teams.finalizer("web")]);
+}
+
+#[tokio::test]
 async fn plan_knows_the_clusters_rules_and_shows_what_a_class_would_do_to_teams() {
     let (teams, _host) = Teams::at_work().await;
     let plain = teams.apply(super::RULE, "", &teams.a, teams.plain_spec("plain", json!({}))).await;
