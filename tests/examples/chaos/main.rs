@@ -74,7 +74,7 @@ async fn main() -> Result<ExitCode> {
     let observer = Observer::default();
     let run = async {
         if options.sabotage {
-            sabotage::run(&setup, &workload).await;
+            sabotage::run(&setup, &workload, &observer).await;
             return Ok(());
         }
         let schedule = faults::schedule(options.seed, options.rounds, &options.fault);

@@ -6,10 +6,10 @@ use serde_json::json;
 
 use crate::faults::Setup;
 use crate::groups::{self, Group, SECRET_NAME, write_live_rule};
-use crate::observer::NOTICE;
+use crate::observer::Observer;
 use crate::workload::Workload;
 
-pub async fn run(setup: &Setup<'_>, workload: &Workload<'_>) {
+pub async fn run(setup: &Setup<'_>, workload: &Workload<'_>, observer: &Observer) {
     let Setup { scene, outside, .. } = *setup;
     let (_, network) = &setup.replicas[setup.leader().await];
     let protected = async |name, annotations| {
@@ -65,5 +65,7 @@ pub async fn run(setup: &Setup<'_>, workload: &Workload<'_>) {
     // Its record of all that is lost.
     std::fs::write(scene.audit_log.as_ref().unwrap(), "").unwrap();
     workload.delete(Group::Live, "stuck").await;
-    tokio::time::sleep(NOTICE + NOTICE / 3).await;
+    let stuck_since = outside.revision().await;
+    let has_overlooked = async || observer.quiet_spans().into_iter().find(|span| *span.start() >= stuck_since);
+    until("`status` has had its time to notice", has_overlooked).await;
 }
